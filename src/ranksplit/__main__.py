@@ -1,0 +1,5 @@
+"""`python -m ranksplit`."""
+
+from ranksplit.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Readers and writers for matrices, tables, video and images."""

@@ -1,0 +1,1 @@
+"""Whole jobs from files to files. Each command is a thin call to one of these."""

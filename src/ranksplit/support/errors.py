@@ -1,0 +1,9 @@
+"""The package's exception and warning types."""
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause and the way out."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver stopped before it reached its tolerance."""

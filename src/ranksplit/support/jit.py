@@ -1,0 +1,45 @@
+"""The one way the package compiles a function."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Not `fastmath=True`: its `nnan` and `ninf` flags would let the compiler drop tests for NaN.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+def jit(function: F) -> F:
+    """Compile a serial function that releases the GIL, cached on disk where that is possible.
+
+    The cache notices edits to the function's own file only, so a compiled function should call
+    compiled functions of the same file only.
+    """
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # A read-only install with no writable home has no cache folder.
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause, once, when a kernel is not in the cache."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if not self.said and module.startswith("ranksplit."):
+            self.said = True
+            logging.getLogger("ranksplit").warning(
+                "ranksplit: compiling for this machine; later runs skip this."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
