@@ -57,9 +57,9 @@ def backdrop(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
         sheet.box(0, y, STAGE[0], 2, f"rgb({125 + y // 2},{175 + y // 3},{222 + y // 10})")
     for x in range(-10, STAGE[0], 38):
         sheet.box(x, rng.uniform(14, 60), rng.uniform(26, 40), FAR_PAVEMENT, "#a9bdd0")
-    x, number = -20.0, 0
-    while x < STAGE[0]:
-        x, number = x + _house(sheet, x, number, rng), number + 1
+    left, number = -20, 0
+    while left < STAGE[0]:
+        left, number = left + _house(sheet, left, number, rng), number + 1
     _ground(sheet)
     for x in (58, 262, 566):
         _tree(sheet, x, rng)
@@ -70,21 +70,21 @@ def backdrop(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
     return sheet.pixels()[..., :3] * texture[..., None]
 
 
-def _house(sheet: _Sheet, x: float, number: int, rng: np.random.Generator) -> float:
+def _house(sheet: _Sheet, x: int, number: int, rng: np.random.Generator) -> int:
     bays, floors = int(rng.integers(3, 6)), int(rng.integers(3, 5))
     width, top = 22 * bays + 10, 142 - 27 * floors
     sheet.box(x, top, width, FAR_PAVEMENT - top, _WALLS[number % len(_WALLS)])
     sheet.box(x, top, 1, FAR_PAVEMENT - top, "#5b4c44")
     sheet.box(x - 1, top - 4, width + 2, 4, "#54494a")
-    for left in x + 10 + 22 * np.arange(bays):
-        for y in top + 8 + 27 * np.arange(floors):
+    for left in range(x + 10, x + width, 22):
+        for y in range(top + 8, 142, 27):
             sheet.box(left - 1.2, y - 1.2, 14.4, 19.4, "#f0ebe0")
             sheet.box(left, y, 12, 17, rng.choice(["#3d566e", "#4b6a85", "#33485c", "#7f9db5"]))
             sheet.box(left + 5.6, y, 0.8, 17, "#f0ebe0")
             sheet.box(left - 2, y + 18, 16, 1.5, "#6b605a")
     sheet.box(x + 7, 156, width - 34, 25, "#566f80")
     sheet.box(x + width - 21, 156, 13, 30, "#5d4232")
-    for stripe, left in enumerate(np.arange(x + 5, x + width - 8, 6)):
+    for stripe, left in enumerate(range(x + 5, x + width - 8, 6)):
         colour = "#f2eee4" if stripe % 2 else _AWNINGS[number % len(_AWNINGS)]
         sheet.box(left, 146, 6, 10, colour)
         sheet.disc(left + 3, 156, 3, colour)

@@ -1,0 +1,58 @@
+"""Writes planes as H.264 in MP4, with the source's times and colours."""
+
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Self
+
+import av
+from av.video.reformatter import ColorRange
+
+from ranksplit.io.video_frames import Converter, Format, Planes, Stamp, local_address
+
+# A quality at which loss is hard to see, from the slowest preset that leaves 1080p in real time
+# on two cores. B-frames are off: MP4 takes durations from the order of storage, so they would
+# change the length of a clip whose frame rate varies.
+X264_OPTIONS = {"preset": "veryfast", "crf": "20", "bf": "0"}
+
+
+class VideoWriter:
+    """A context manager that writes one video, which starts at the time of its first frame."""
+
+    def __init__(self, path: Path, form: Format, *, threads: int = 1) -> None:
+        self._form, self._converter = form, Converter(form)
+        self._container = av.open(local_address(path), "w", "mp4", {"movflags": "+faststart"})
+        self._stream = self._container.add_stream("libx264", form.rate, dict(X264_OPTIONS))
+        # H.264 has no odd sizes in 4:2:0.
+        self._layout = "yuv444p" if form.width % 2 or form.height % 2 else "yuv420p"
+        codec = self._stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = form.width, form.height, self._layout
+        codec.time_base = self._stream.time_base = form.time_base
+        codec.sample_aspect_ratio = form.pixel_aspect
+        codec.color_range = ColorRange.JPEG if form.full_range else ColorRange.MPEG
+        codec.colorspace, codec.color_primaries = form.matrix, form.primaries
+        codec.color_trc = form.transfer
+        codec.thread_type, codec.thread_count = "FRAME", threads
+        self._origin: Fraction | None = None
+        self._last = -1
+
+    def write(self, planes: Planes, stamp: Stamp) -> None:
+        """Encode the next frame."""
+        if self._origin is None:
+            self._origin = stamp.time
+        tick = self._form.time_base
+        frame = self._converter.to_frame(planes, self._layout, self._form.full_range)
+        frame.pts = self._last = max(self._last + 1, round((stamp.time - self._origin) / tick))
+        frame.time_base, frame.duration = tick, max(1, round(stamp.duration / tick))
+        self._container.mux(self._stream.encode(frame))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            with suppress(av.FFmpegError):  # A full disk fails again here; the first error counts.
+                self._container.close()
+            return
+        with self._container:
+            self._container.mux(self._stream.encode(None))
