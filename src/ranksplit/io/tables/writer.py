@@ -1,0 +1,110 @@
+"""Writing tables in which text stays text."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ranksplit.io.tables.model import Column, Dialect, Table
+from ranksplit.support.files import PathLike
+
+Named = tuple[str, pl.Series | np.ndarray | Sequence[object]]
+
+# What makes a spreadsheet take a cell for a formula, and the numbers that start the same way.
+_FORMULA = r"^(?:[\t\r]|[\s\x00]*[-=+@\uff0d\uff1d\uff0b\uff20])"
+_NUMBER = r"^ *[-+](?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)? *$"
+_STANDARD = Dialect()
+
+
+def write_csv(
+    path: PathLike,
+    columns: Mapping[str, pl.Series | np.ndarray | Sequence[object]]
+    | pl.DataFrame
+    | Iterable[Named],
+    dialect: Dialect = _STANDARD,
+    *,
+    numeric: Iterable[int] = (),
+) -> None:
+    """Write named columns as CSV: by default UTF-8, with commas and decimal points.
+
+    Floats are written in the fewest digits that read back exactly, and NaN as an empty cell. Text
+    or a name that a spreadsheet would run as a formula gets an apostrophe in front. `numeric` are
+    positions of text columns that are known to hold only numbers, and so need no check.
+    """
+    if isinstance(columns, pl.DataFrame):
+        columns = columns.to_dict()
+    named = list(columns.items() if isinstance(columns, Mapping) else columns)
+    checked = set(range(len(named))) - set(numeric)
+    frame = pl.DataFrame(
+        {str(j): _cells(values, j in checked) for j, (_, values) in enumerate(named)}
+    )
+    names = _cells(pl.Series([name or None for name, _ in named], dtype=pl.String), True)
+    heading = pl.DataFrame([names.to_list()], dict.fromkeys(frame.columns, pl.String), orient="row")
+    separator = dialect.separator if len(dialect.separator.encode()) == 1 else "\x1f"
+    direct = dialect.encoding == "utf-8" and separator == dialect.separator
+    # An empty cell would vanish as an empty line, or between two spaces.
+    gap = "NaN" if frame.width == 1 or dialect.separator == " " else ""
+    with Path(path).open("wb") as file:
+        pieces = [
+            part.write_csv(
+                file if direct else None,
+                include_header=False,
+                separator=separator,
+                line_terminator=dialect.newline,
+                decimal_comma=dialect.decimal == ",",
+                null_value=gap if part is frame else "",
+            )
+            for part in ([heading, frame] if dialect.header else [frame])
+        ]
+        if not direct:
+            text = "".join(piece or "" for piece in pieces).replace(separator, dialect.separator)
+            file.write(text.encode(dialect.encoding, "replace"))
+
+
+def _cells(values: pl.Series | np.ndarray | Sequence[object], check: bool) -> pl.Series:
+    cells = values if isinstance(values, pl.Series) else pl.Series(values, strict=False)
+    if cells.dtype.is_float():
+        return cells.fill_nan(None) if cells.is_nan().any() else cells
+    if cells.dtype in (pl.Categorical, pl.Enum):
+        cells = cells.cast(pl.String)
+    if cells.dtype != pl.String or not check:
+        return cells
+    suspects = cells.str.contains(_FORMULA).arg_true()
+    suspects = suspects.filter(~cells.gather(suspects).str.contains(_NUMBER))
+    return cells.clone().scatter(suspects, "'" + cells.gather(suspects)) if len(suspects) else cells
+
+
+def write_like(
+    path: PathLike, table: Table, values: np.ndarray, columns: Sequence[Column] | None = None
+) -> None:
+    """Write `table` in its own format and dialect, with `values` in place of `columns`.
+
+    `columns` are by default `table.measures()`, so that `values` has the shape of
+    `table.matrix()`. Other columns are written as they were read.
+    """
+    columns = table.measures() if columns is None else columns
+    fresh = pl.from_numpy(np.asarray(values), orient="row").get_columns()
+    new = {column.name: numbers for column, numbers in zip(columns, fresh, strict=True)}
+    named = [(column.heading, new.get(column.name, column.cells)) for column in table.columns]
+    if table.dialect.format == "csv":
+        write_csv(path, named, table.dialect)
+    elif table.dialect.format == "parquet":
+        pl.DataFrame(dict(named)).write_parquet(Path(path).absolute())
+    else:
+        _write_workbook(path, named, table.dialect)
+
+
+def _write_workbook(path: PathLike, named: list[tuple[str, pl.Series]], dialect: Dialect) -> None:
+    import xlsxwriter
+
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    frame = pl.DataFrame({str(j): _cells(cells, False) for j, (_, cells) in enumerate(named)})
+    with xlsxwriter.Workbook(str(path), options) as book:
+        sheet = book.add_worksheet(dialect.sheet)
+        # Even with those options, write() takes text like {=A1} for an array formula.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        if dialect.header:
+            sheet.write_row(0, 0, [name or None for name, _ in named])
+        for i, row in enumerate(frame.iter_rows(), int(dialect.header)):
+            sheet.write_row(i, 0, row)
