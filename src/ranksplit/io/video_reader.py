@@ -25,6 +25,12 @@ from ranksplit.io.video_frames import (
 )
 from ranksplit.support.errors import InputError
 
+_OPEN_OPTIONS = {
+    # A playlist may name other files, but never a network address.
+    "protocol_whitelist": "file",
+    # The times that PyAV would have FFmpeg invent are out of order in an AVI with B-frames.
+    "fflags": "-genpts",
+}
 # FFmpeg would show these text files as a scrolling terminal.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 # Containers with one packet a frame, so that frames can be counted without decoding them.
@@ -114,8 +120,7 @@ class VideoFile:
         try:
             container = av.open(
                 local_address(self.path),
-                # A playlist may name other files, but never a network address.
-                container_options={"protocol_whitelist": "file"},
+                container_options=dict(_OPEN_OPTIONS),
                 metadata_errors="replace",
             )
         except av.FFmpegError as error:

@@ -12,8 +12,8 @@ from ranksplit.io.video_frames import Converter, Format, Planes, Stamp, local_ad
 
 # A quality at which loss is hard to see, from the slowest preset that leaves 1080p in real time
 # on two cores. B-frames are off: MP4 takes durations from the order of storage, so they would
-# change the length of a clip whose frame rate varies.
-X264_OPTIONS = {"preset": "veryfast", "crf": "20", "bf": "0"}
+# change the length of a clip whose frame rate varies. The last option makes runs repeat exactly.
+X264_OPTIONS = {"preset": "veryfast", "crf": "20", "bf": "0", "x264-params": "cpu-independent=1"}
 
 
 class VideoWriter:
