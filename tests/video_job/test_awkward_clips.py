@@ -152,13 +152,13 @@ def test_tiny_frames(tmp_path, size):
     [
         ("cut.mp4", {"muxer": {"movflags": "+faststart"}}),
         ("cut.mkv", {}),
+        ("cut.ts", {}),
         ("cut.avi", MOTION_JPEG),
     ],
 )
-def test_a_file_cut_short_keeps_what_decodes_and_says_so(tmp_path, capsys, monkeypatch, name, how):
-    monkeypatch.chdir(tmp_path)  # The MP4 muxer reopens its file by name.
+def test_a_file_cut_short_keeps_what_decodes_and_says_so(tmp_path, capsys, name, how):
     source = write_clip(tmp_path / name, moving_square(60, 96, 128)[0], **how)
-    source.write_bytes(source.read_bytes()[: source.stat().st_size * 2 // 3])
+    source.write_bytes(source.read_bytes()[: source.stat().st_size * 2 // 3 | 1])
     output = separate(source, "--write", "masks,background")
     summary = summary_in(output)
     assert 25 < summary["frames"] < 50

@@ -94,6 +94,8 @@ class VideoFile:
                         f"{self._seconds:.2f} seconds. The {stamp.number + 1} frames that decode "
                         "were kept."
                     )
+                elif _ends_inside_a_packet(container):
+                    self.notes.append(f"{self.path.name} is cut short. What decodes was kept.")
             if decoder.faults and not self.notes:
                 self.notes.append(
                     f"{self.path.name} is damaged or cut short: {decoder.faults} of its frames "
@@ -248,6 +250,12 @@ def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> floa
         return float(stream.duration * tick)
     # Matroska counts its duration from time 0, not from its first frame.
     return max(0, (container.duration or 0) - (container.start_time or 0)) / av.time_base
+
+
+def _ends_inside_a_packet(container: InputContainer) -> bool:
+    """A transport stream declares no duration, but its packets all have one of three sizes."""
+    size = container.size or 0
+    return _kind(container) == "mpegts" and all(size % packet for packet in (188, 192, 204))
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, tuple[int, int]]:
