@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -50,8 +50,8 @@ class Column:
         What most cells hold.
     numbers
         Float64, null where a cell is missing or no number.
-    plain
-        Whether every number is spelled as a program would, like -1234.5.
+    respelled
+        The numbers, missing-value codes too, if the file does not spell them like -1234.5.
     """
 
     name: str
@@ -59,7 +59,7 @@ class Column:
     cells: pl.Series
     kind: Kind
     numbers: pl.Series
-    plain: bool = True
+    respelled: pl.Series | None = None
 
     @property
     def text(self) -> pl.Series:
@@ -68,6 +68,25 @@ class Column:
         if not text.str.len_bytes().equals(text.str.len_chars()):
             text = text.str.normalize("NFC")
         return text.replace("", None) if (text == "").any() else text
+
+    @property
+    def only_numbers(self) -> bool:
+        """Whether every cell is a number or empty."""
+        return self.numbers.null_count() == self.cells.null_count()
+
+    def standard(self, rows: np.ndarray | None = None) -> pl.Series:
+        """The cells (of these rows) as text, as written except that numbers look like -1234.5."""
+        cells = (self.cells if rows is None else self.cells.gather(rows)).cast(pl.String)
+        if self.respelled is None or self.kind == "text":
+            return cells
+        numbers = self.respelled if rows is None else self.respelled.gather(rows)
+        return numbers.cast(pl.String).str.strip_suffix(".0").zip_with(numbers.is_not_null(), cells)
+
+    def without(self, codes: Sequence[float]) -> "Column":
+        """The column with these numbers read as missing."""
+        numbers = self.numbers.set(self.numbers.is_in(list(codes)).fill_null(False), None)
+        emptied = self.kind == "number" and not numbers.count()
+        return replace(self, numbers=numbers, kind="empty" if emptied else self.kind)
 
 
 @dataclass(frozen=True)

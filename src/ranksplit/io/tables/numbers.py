@@ -141,8 +141,3 @@ class Parsed:
     numbers: pl.Series
     strays: pl.Series
     plain: bool
-
-
-def without_codes(numbers: pl.Series, codes: Sequence[float]) -> pl.Series:
-    """The numbers with null in place of each missing-value code."""
-    return numbers.set(numbers.is_in(list(codes)).fill_null(False), None) if codes else numbers

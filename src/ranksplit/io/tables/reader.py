@@ -12,7 +12,7 @@ import polars as pl
 from ranksplit.io.tables.delimited import Grid, read_delimited
 from ranksplit.io.tables.layout import Top, blank_rows, ends_in_sums, foreign_rows
 from ranksplit.io.tables.model import Column, Dialect, Table, counted, listed
-from ranksplit.io.tables.numbers import Cells, without_codes
+from ranksplit.io.tables.numbers import Cells
 from ranksplit.io.tables.options import ReadOptions
 from ranksplit.io.tables.workbook import read_workbook
 from ranksplit.support.errors import InputError
@@ -179,10 +179,10 @@ def _with_columns(
             columns.append(Column(name, heading, written, "time" if timed else "text", nothing))
             continue
         parsed = found[j].parse(_own_decimal(table, found[j], decimal))
-        numbers = without_codes(parsed.numbers, codes)
-        kind = "empty" if parsed.kind == "number" and not numbers.count() else parsed.kind
-        columns.append(Column(name, heading, written, kind, numbers, parsed.plain))
-        if kind == "number" and len(parsed.strays):
+        respelled = None if parsed.plain else parsed.numbers
+        column = Column(name, heading, written, parsed.kind, parsed.numbers, respelled)
+        columns.append(column.without(codes) if codes else column)
+        if parsed.kind == "number" and len(parsed.strays):
             strays.append((columns[-1], parsed.strays))
     dialect = dataclasses.replace(table.dialect, decimal=decimal)
     return dataclasses.replace(table, columns=columns, dialect=dialect), strays

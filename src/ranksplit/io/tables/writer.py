@@ -11,9 +11,9 @@ from ranksplit.support.files import PathLike
 
 Named = tuple[str, pl.Series | np.ndarray | Sequence[object]]
 
-# What makes a spreadsheet take a cell for a formula, and the numbers that start the same way.
+# What makes a spreadsheet take a cell for a formula, and the numbers and the dash that do not.
 _FORMULA = r"^(?:[\t\r]|[\s\x00]*[-=+@\uff0d\uff1d\uff0b\uff20])"
-_NUMBER = r"^ *[-+](?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)? *$"
+_HARMLESS = r"^ *(?:-|[-+](?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?) *$"
 _STANDARD = Dialect()
 
 
@@ -71,7 +71,7 @@ def _cells(values: pl.Series | np.ndarray | Sequence[object], check: bool) -> pl
     if cells.dtype != pl.String or not check:
         return cells
     suspects = cells.str.contains(_FORMULA).arg_true()
-    suspects = suspects.filter(~cells.gather(suspects).str.contains(_NUMBER))
+    suspects = suspects.filter(~cells.gather(suspects).str.contains(_HARMLESS))
     return cells.clone().scatter(suspects, "'" + cells.gather(suspects)) if len(suspects) else cells
 
 

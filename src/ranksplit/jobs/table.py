@@ -1,0 +1,255 @@
+"""The table job: name the faulty sensor and the odd record in a file."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ranksplit
+from ranksplit.anomalies import AnomalyModel, find_anomalies
+from ranksplit.io.tables import Column, ReadOptions, Table, read_table
+from ranksplit.io.tables.model import listed
+from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
+from ranksplit.jobs.table_order import find_timeline
+from ranksplit.jobs.table_outputs import FILES, TableRun, write_outputs
+from ranksplit.jobs.table_roles import (
+    Code,
+    apply_codes,
+    assign_roles,
+    describe_roles,
+    find_codes,
+    pick,
+    read_labels,
+)
+from ranksplit.support.archive import load
+from ranksplit.support.errors import InputError
+from ranksplit.support.files import REPORT, SUMMARY, PathLike, output_file, output_folder
+
+_STAGE, _STEPS = "Reading, scoring, writing", 3
+
+
+def run_table(
+    source: PathLike,
+    output: PathLike,
+    *,
+    columns: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    time: Sequence[str] = (),
+    ordered: bool | None = None,
+    period: int | None = None,
+    sensitivity: float | None = None,
+    labels: str | None = None,
+    model: PathLike | None = None,
+    save_model: PathLike | None = None,
+    fill: bool = False,
+    reading: ReadOptions | None = None,
+    overwrite: bool = False,
+    n_jobs: int | None = None,
+    progress: Progress = no_progress,
+    report: Reporter[TableRun] | None = None,
+) -> TableRun:
+    """Score the cells, rows and columns of a table, and write the findings into a folder.
+
+    Parameters
+    ----------
+    source
+        A CSV, TSV, Excel or Parquet file.
+    output
+        The folder for scores.csv, anomalies.csv, events.csv, columns.csv and cleaned.csv.
+    columns, ignore
+        Names of the only columns to analyse, and of columns to leave out.
+    time
+        The column, or the date and the time column, that orders the rows. By default it is found.
+    ordered
+        Whether the rows are a time series. By default they are if there is a time column.
+    period
+        Rows in one season of a seasonal series.
+    sensitivity
+        Above 1 flags more, below 1 fewer.
+    labels
+        A column that marks anomalous rows, from which the row threshold is chosen.
+    model, save_model
+        A saved model to score against instead of fitting one, and where to save the model.
+    fill
+        Also fill the missing cells in cleaned.csv.
+    reading
+        How to read the file, and its missing-value codes.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 1)) + 0.1 * rng.normal(size=(300, 4))
+    >>> X[120, 2] += 30
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     source = pathlib.Path(folder, "log.csv")
+    ...     np.savetxt(source, X, delimiter=",", header="a,b,c,d", comments="")
+    ...     run = run_table(source, pathlib.Path(folder, "out"))
+    >>> run.events.select("column", "peak_row").row(0)
+    ('c', 121)
+    """
+    reading = reading or ReadOptions()
+    _check(output, columns, ordered, period, sensitivity, model, save_model)
+    inputs = [source] if model is None else [source, model]
+    with ExitStack() as stack:
+        if save_model is not None:
+            staged = stack.enter_context(
+                output_file(save_model, overwrite=overwrite, inputs=inputs)
+            )
+        folder = stack.enter_context(
+            output_folder(output, FILES, overwrite=overwrite, inputs=inputs)
+        )
+        fitted = None if model is None else _load_model(model)
+        progress(_STAGE, 0, _STEPS)
+        table = read_table(source, reading)
+
+        marked = None if labels is None else table.column(labels)
+        timed, ignored = pick(table, time), pick(table, ignore)
+        wanted = pick(table, columns) if fitted is None else _matching(table, fitted, ignored)
+        roles = assign_roles(table, wanted=wanted, ignored=ignored, time=timed, labels=marked)
+        names = [
+            c.name for c in (wanted if fitted else table.columns) if roles[c.name] == "analysed"
+        ]
+        if not names or (fitted and len(names) < len(wanted)):
+            raise InputError(_nothing_to_analyse(table, roles, wanted))
+        codes = find_codes([table.column(name) for name in names])
+        table = apply_codes(table, codes, automatic=not reading.missing)
+        analysed = [table.column(name) for name in names]
+        timeline = find_timeline(
+            table,
+            timed or [column for column in table.columns if roles[column.name] == "time"],
+            ordered=fitted.ordered if fitted else ordered,
+            seasonal=bool(fitted.period if fitted else period),
+            date_order=reading.date_order,
+        )
+        values = timeline.arrange(table.matrix(analysed))
+        progress(_STAGE, 1, _STEPS)
+
+        shared: dict[str, Any] = {
+            "labels": marked and timeline.arrange(read_labels(table, marked)),
+            "n_jobs": n_jobs,
+        }
+        if sensitivity is not None:
+            shared["sensitivity"] = sensitivity
+        if fitted:
+            found = fitted.score(values, names=fitted.columns, **shared)
+        else:
+            found = find_anomalies(
+                values, ordered=timeline.ordered, period=period, names=names, **shared
+            )
+        filled = _filled(values, found.flags, timeline.ordered, n_jobs) if fill else None
+        progress(_STAGE, 2, _STEPS)
+
+        notes = [*describe_roles(table, roles), timeline.note]
+        run = TableRun(table, roles, analysed, timeline, values, found, filled, notes)
+        write_outputs(run, folder)
+        if save_model is not None:
+            found.model.save(staged)
+        write_summary(folder, "table", _summary(run, reading, codes, model, save_model))
+        if report:
+            report(run, folder)
+        progress(_STAGE, _STEPS, _STEPS)
+    return run
+
+
+def _check(
+    output: PathLike,
+    columns: Sequence[str],
+    ordered: bool | None,
+    period: int | None,
+    sensitivity: float | None,
+    model: PathLike | None,
+    save_model: PathLike | None,
+) -> None:
+    if sensitivity is not None and not 0 < sensitivity < np.inf:
+        raise InputError(f"--sensitivity must be a number above 0, not {sensitivity}.")
+    if period is not None and (period < 2 or ordered is False):
+        raise InputError("--period is the number of rows in a time series' season: 2 or more.")
+    if model is not None and (columns or period or ordered is not None):
+        raise InputError(
+            "A saved model fixes the columns, the order and the period; with --model, leave out "
+            "--columns, --ordered and --period."
+        )
+    ours = [Path(output, name).resolve() for name in ("", *FILES, SUMMARY, REPORT)]
+    if save_model is not None and Path(save_model).resolve() in ours:
+        raise InputError(f"{save_model} is one of the outputs; give --save-model another name.")
+
+
+def _load_model(path: PathLike) -> AnomalyModel:
+    model = load(path)
+    if not isinstance(model, AnomalyModel):
+        raise InputError(f"{path} is not a table's model; make one with --save-model.")
+    return model
+
+
+def _matching(table: Table, model: AnomalyModel, ignored: Sequence[Column]) -> list[Column]:
+    """The table's column for each of the model's: by name, or by position if it has no names."""
+    found = [table.find(str(name)) for name in model.columns]
+    lacking = [name for name, column in zip(model.columns, found, strict=True) if column is None]
+    if not lacking:
+        return [column for column in found if column]
+    if not any(isinstance(name, str) for name in model.columns):
+        roles = assign_roles(table, ignored=ignored)
+        numbers = [column for column in table.columns if roles[column.name] == "analysed"]
+        if len(numbers) == len(model.columns):
+            return numbers
+    raise InputError(
+        f"{table.path} lacks {listed(lacking)}, which the model was fitted on; add each such "
+        "column (it may be empty), or fit a model without it."
+    )
+
+
+def _nothing_to_analyse(table: Table, roles: dict[str, str], wanted: Sequence[Column]) -> str:
+    if taken := [column.name for column in wanted if roles[column.name] != "analysed"]:
+        return f"{listed(taken)} must be analysed, so --ignore, --time and --labels cannot name it."
+    found = " ".join(describe_roles(table, roles))
+    return (
+        f"{table.path} has no column of numbers to analyse. {found}"
+        " Name some with --columns, or set --separator or --skip-rows if the file was misread."
+    )
+
+
+def _filled(values: np.ndarray, flags: np.ndarray, ordered: bool, n_jobs: int | None) -> np.ndarray:
+    gaps = np.isnan(values)
+    if not gaps.any():
+        return values
+    trusted = np.where(flags, np.nan, values)
+    return np.asarray(ranksplit.complete(trusted, ordered=ordered, n_jobs=n_jobs).filled)
+
+
+def _summary(
+    run: TableRun,
+    reading: ReadOptions,
+    codes: Sequence[Code],
+    model: PathLike | None,
+    save_model: PathLike | None,
+) -> dict[str, Any]:
+    found, table = run.anomalies, run.table
+    missing = sum(column.numbers.null_count() for column in run.analysed)
+    dead = len(table) * sum(not column.numbers.count() for column in run.analysed)
+    return {
+        "input": table.path,
+        "read_as": asdict(table.dialect) | {"date_order": run.timeline.date_order},
+        "rows": len(table),
+        "columns": run.roles,
+        "ordered": run.timeline.ordered,
+        "time": [column.name for column in run.timeline.columns],
+        "sorted": run.timeline.slots is not None,
+        "missing": list(reading.missing) or [code.text for code in codes if code.certain],
+        "likely_missing_codes": [asdict(code) for code in codes],
+        "missing_cells": missing,
+        "filled_cells": 0 if run.filled is None else missing - dead,
+        "model": model,
+        "saved_model": save_model,
+        "choices": found.choices,
+        "threshold": found.threshold,
+        "row_threshold": found.row_threshold,
+        "flagged_cells": len(run.flagged[0]),
+        "flagged_rows": run.flagged_rows,
+        "events": dict(sorted(run.events["kind"].value_counts().rows())),
+        "labels": found.labelled and {"held_out": True, **asdict(found.labelled)},
+        "notes": [*table.notes, *run.notes],
+    }

@@ -1,0 +1,188 @@
+"""The table job's report: a timeline, a heat map, the ranked columns and the events."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ranksplit.io.tables.model import counted, listed
+from ranksplit.jobs.table_outputs import TableRun
+from ranksplit.report.charts import Chart
+from ranksplit.report.page import Page, Picture
+
+# These bound the page's size, whatever the table's. The CSV files have everything.
+_HEAT_ROWS, _HEAT_WIDTH, _CHARTED, _LISTED, _SHADED = 40, 900, 6, 50, 200
+# The heat map's colour at each multiple of the threshold.
+_LEVELS = (0, 0.5, 0.999, 1, 2, 4)
+_COLOURS = np.array(
+    [(255, 255, 255), (250, 251, 253), (200, 215, 232), (250, 180, 90), (214, 64, 69), (90, 10, 40)]
+)
+_NO_DATA = (205, 205, 205)
+# Rows shown either side of an event, at the least.
+_MARGIN = 40
+
+
+def findings(run: TableRun) -> list[str]:
+    """The result in a few sentences."""
+    cells = len(run.flagged[0])
+    lines = [
+        f"Flagged {counted(cells, 'cell')} in {counted(len(run.events), 'event')}, and "
+        f"{run.flagged_rows:,} of {counted(len(run.table), 'row')}."
+    ]
+    worst = run.columns.filter(run.columns["flagged"] > 0)["column"].head(3).to_list()
+    if worst and len(run.analysed) > 1:
+        lines.append(f"Most anomalous: {listed(worst)}.")
+    if held := run.anomalies.labelled:
+        lines.append(
+            f"The labels set the row threshold to {held.threshold:.4g}. On held-out rows: "
+            f"F1 {held.f1:.3f}, precision {held.precision:.3f}, recall {held.recall:.3f}. "
+            f"ROC-AUC {held.roc_auc:.3f}, average precision {held.average_precision:.3f}."
+        )
+    if run.filled is not None:
+        gaps = sum(c.numbers.null_count() for c in run.analysed if c.numbers.count())
+        lines.append(f"Filled {counted(gaps, 'missing cell')} in cleaned.csv.")
+    return lines
+
+
+def write_report(run: TableRun, folder: Path) -> None:
+    """Write report.html."""
+    found, n = run.anomalies, len(run.values)
+    page = Page("Anomalies in a table", run.table.path.name)
+    page.facts(
+        {
+            "Rows": f"{len(run.table):,}",
+            "Columns analysed": f"{len(run.analysed):,}",
+            "Flagged rows": f"{run.flagged_rows:,}",
+            "Flagged cells": f"{len(run.flagged[0]):,}",
+            "Events": f"{len(run.events):,}",
+        }
+    )
+    for line in findings(run)[1:]:
+        page.text(line)
+    for note in run.table.notes:
+        page.notice(note)
+
+    page.heading("Timeline" if run.timeline.ordered else "Rows")
+    x_label, x_text = _axis(run, 0, n)
+    page.charts(
+        Chart(
+            "Score of each row; rows above the dashed line are flagged",
+            {"score": found.row_scores},
+            x_label=x_label,
+            x_text=x_text,
+            level=found.row_threshold,
+            # One wild value would flatten everything else.
+            log=bool(found.row_scores.max() > 30 * found.row_threshold > 0),
+            wide=True,
+        )
+    )
+    page.heading("Heat map")
+    page.pictures(_heat_map(run, x_text))
+
+    page.heading("Columns, the most anomalous first")
+    ranked = run.columns.head(min(len(run.analysed), _HEAT_ROWS))
+    page.table(
+        ["Rank", "Column", "Score", "Flagged cells", "Missing cells"],
+        ranked.select("rank", "column", "score", "flagged", "missing").rows(),
+    )
+    for j in run.ranking[:_CHARTED]:
+        if j == run.ranking[0] or found.flags[:, j].any():
+            page.charts(*(_series(run, j) if run.timeline.ordered else _records(run, j)))
+
+    page.heading("Events")
+    events = run.events.head(_LISTED).drop("peak_row")
+    if "start" in events.columns:
+        events = events.drop("last_row")
+    if len(events):
+        page.table([name.replace("_", " ").capitalize() for name in events.columns], events.rows())
+    page.text(
+        f"events.csv has all {len(run.events):,}. Value and expected are at each event's peak."
+        if len(events)
+        else "No cell stands out."
+    )
+    page.heading("What was done with each column")
+    for note in run.notes:
+        page.text(note)
+    page.write(folder)
+
+
+def _axis(run: TableRun, start: int, stop: int) -> tuple[str, Callable[[float], str]]:
+    """The name of the x axis for these places in the series, and the label of a place from 1."""
+    timeline = run.timeline
+
+    def row(x: float) -> np.ndarray:
+        return timeline.rows(np.clip([round(x) - 1], 0, len(run.values) - 1))
+
+    if (seconds := timeline.seconds) is None or not timeline.ordered:
+        return "row", lambda x: f"{row(x)[0] + 1:,}"
+    hours = abs(seconds[row(stop)[0]] - seconds[row(start + 1)[0]]) / 3600
+    shown = slice(11, 19) if hours < 6 else slice(5, 16) if hours < 240 else slice(0, 10)
+
+    def label(x: float) -> str:
+        moment = seconds[row(x)[0]]
+        return (
+            str(np.datetime64(int(moment), "s")).replace("T", " ")[shown]
+            if moment == moment
+            else ""
+        )
+
+    zoned = timeline.stamps(row(1)).str.contains(r":\d\d(\.\d+)? ?[+-]\d\d").any()
+    return "time (UTC)" if zoned else "time", label
+
+
+def _heat_map(run: TableRun, x_text: Callable[[float], str]) -> Picture:
+    found, n = run.anomalies, len(run.values)
+    shown = run.ranking[:_HEAT_ROWS]
+    starts = np.linspace(0, n, min(n, _HEAT_WIDTH), endpoint=False).astype(int)
+    # Each pixel shows the highest score among its rows, so that no spike is averaged away.
+    stretches = [slice(a, b) for a, b in zip(starts, [*starts[1:], n], strict=True)]
+    heat = np.array([found.cell_scores[rows].max(axis=0)[shown] for rows in stretches]).T
+    pixels = np.dstack([np.interp(heat / found.threshold, _LEVELS, c) for c in _COLOURS.T])
+    for k, i in np.argwhere(heat == 0):
+        if np.isnan(run.values[stretches[i], shown[k]]).all():
+            pixels[k, i] = _NO_DATA
+    names = [run.analysed[j].name for j in shown]
+    caption = "Orange to dark red: flagged, from the threshold to four times it. Grey: missing."
+    if len(shown) < len(run.analysed):
+        caption = f"The {len(shown)} most anomalous of {len(run.analysed):,} columns. {caption}"
+    caption += f" Top to bottom: {listed(names, _HEAT_ROWS)}; from {x_text(1)} to {x_text(n)}."
+    return Picture(pixels.astype(np.uint8), caption, stretch=True)
+
+
+def _series(run: TableRun, j: int) -> list[Chart]:
+    """A sensor's whole record, and a close look at its worst event."""
+    name, n = run.analysed[j].name, len(run.values)
+    events = [event for event in run.anomalies.events if j in event.columns][:_SHADED]
+    views = [(name, 0, n)]
+    if events:
+        worst = events[0]
+        margin = max(_MARGIN, (worst.stop - worst.start) // 2)
+        title = f"{name}: its worst event ({worst.kind})"
+        views.append((title, max(0, worst.start - margin), min(n, worst.stop + margin)))
+    charts = []
+    for title, start, stop in views:
+        x_label, x_text = _axis(run, start, stop)
+        lines = {"observed": run.values, "expected": run.anomalies.expected}
+        charts.append(
+            Chart(
+                title,
+                {label: values[start:stop, j] for label, values in lines.items()},
+                x=np.arange(start, stop) + 1,
+                x_label=x_label,
+                x_text=x_text,
+                spans=[
+                    (e.start + 0.5, e.stop + 0.5)
+                    for e in events
+                    if start < e.stop and e.start < stop
+                ],
+            )
+        )
+    return charts
+
+
+def _records(run: TableRun, j: int) -> list[Chart]:
+    """Records have no order, so they are sorted by what was expected of them."""
+    expected = run.anomalies.expected[:, j]
+    order = np.argsort(expected)
+    lines = {"observed": run.values[:, j][order], "expected": expected[order]}
+    return [Chart(run.analysed[j].name, lines, x_label="rows, by expected value", wide=True)]
