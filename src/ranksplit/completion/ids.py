@@ -1,0 +1,71 @@
+"""The names of a matrix's rows or columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ranksplit.support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Ids:
+    """`count` positions, which are their own ids unless there are `names` (numbers or text)."""
+
+    what: str
+    count: int
+    names: np.ndarray | None = None
+
+    @classmethod
+    def collect(cls, what: str, ids: ArrayLike) -> tuple[Self, np.ndarray]:
+        """The distinct ids in sorted order, and each given id's position among them."""
+        import polars as pl
+
+        given = _plain(what, ids)
+        if given.ndim != 1:
+            raise InputError(f"The {what}s must be a flat list, not of shape {given.shape}.")
+        # Polars finds distinct values by hashing, which on text is many times faster than a sort.
+        series = pl.Series(given)
+        names = series.unique().sort()
+        positions = series.replace_strict(names, np.arange(len(names), dtype=np.int32))
+        return cls(what, len(names), _plain(what, names)), positions.to_numpy()
+
+    def positions(self, ids: ArrayLike) -> np.ndarray:
+        """Each id's position, or -1 for one that is unknown."""
+        given = _plain(self.what, ids)
+        if not given.size:
+            return np.empty(given.shape, np.intp)
+        if self.names is None:
+            if given.dtype.kind not in "iuf" or (given < 0).any() or (given % 1 != 0).any():
+                raise InputError(f"The {self.what}s must be positions: whole numbers from 0.")
+            positions = np.minimum(given, np.int64(self.count)).astype(np.intp)
+            return np.where(positions < self.count, positions, -1)
+        names = self.names
+        if (given.dtype.kind == "U") != (names.dtype.kind == "U"):
+            given, names = given.astype(str), names.astype(str)
+        order = self._order if names is self.names else np.argsort(names)
+        nearest = order[names.searchsorted(given, sorter=order).clip(max=self.count - 1)]
+        return np.where(names[nearest] == given, nearest, -1)
+
+    def __getitem__(self, positions: np.ndarray) -> np.ndarray:
+        return positions if self.names is None else self.names[positions]
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self[np.arange(self.count)], kind="stable")
+
+
+def _plain(what: str, ids: ArrayLike) -> np.ndarray:
+    """Ids as an array of numbers or of text."""
+    given = np.asarray(ids)
+    if given.dtype.kind == "O":
+        listed = given.ravel().tolist()
+        if all(isinstance(one, str | int | np.integer) for one in listed):
+            given = np.array(listed).reshape(given.shape)
+        else:
+            raise InputError(f"Every {what} must be a whole number or text, and none be missing.")
+    if given.dtype.kind == "f" and np.isnan(given).any():
+        raise InputError(f"Some {what}s are missing (NaN); drop those rows.")
+    return given if given.dtype.kind in "biufU" else given.astype(str)

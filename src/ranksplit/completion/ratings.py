@@ -1,0 +1,98 @@
+"""Completion of sparse ratings: leave out fake groups, tune on a split, then fit everything."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ranksplit.completion.estimates import Fit, Product
+from ranksplit.completion.fakes import find_fake_groups
+from ranksplit.completion.priors import pattern_features
+from ranksplit.completion.scale import Scale
+from ranksplit.completion.tastes import CUTOFF, Ratings, Side, TasteModel
+from ranksplit.completion.tuning import Entries, Search
+
+_FARTHEST = 1e4  # Spreads; a wilder value would overflow float32 when it is squared twice.
+_SUSPECT_STARS = 3.0  # Deviations. A bounded scale leaves no room for the usual cutoff.
+_LEAST_NOISE = 1e-3  # Spreads; on exact data, smaller errors are the fit's own.
+
+
+def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
+    """Fit the stored entries of `observed`, which are finite and in canonical order."""
+    scale = Scale.of(observed.data)
+    groups = find_fake_groups(observed, scale)
+    per_user = np.diff(observed.indptr)
+    fake = np.zeros(len(per_user), bool)
+    for group in groups:
+        fake[group.users] = True
+
+    users = np.flatnonzero((per_user > 0) & ~fake)
+    honest = observed[users] if len(users) < len(per_user) else observed
+    items = np.flatnonzero(np.bincount(honest.indices))
+    user_slots, item_slots = map(_slots, (users, items), observed.shape)
+    values = ((honest.data - scale.centre) / scale.spread).clip(-_FARTHEST, _FARTHEST)
+    parts = (values.astype(np.float32), item_slots[honest.indices], honest.indptr)
+    ratings = Ratings(sp.csr_array(parts, (len(users), len(items))))
+    del honest, values, parts
+    model, errors = _fit(ratings, search)
+
+    estimate = Product(
+        _with_newcomer(model.users, ratings.by_user),
+        _with_newcomer(model.items, ratings.by_item),
+        user_slots,
+        item_slots,
+        offset=np.array(scale.centre),
+        unit=np.array(scale.spread),
+        bounds=np.array([scale.low, scale.high] if scale.levels else [-np.inf, np.inf]),
+    )
+    noise = scale.spread * np.sqrt(model.noise)
+    rows = np.arange(len(per_user), dtype=np.int32).repeat(per_user)
+    scores = np.abs(estimate.at(rows, observed.indices) - observed.data)
+    scores /= max(noise, _LEAST_NOISE * scale.spread)
+    choices = {
+        "model": "ratings",
+        "rank": model.rank,
+        "regularisation": model.strength,
+        "noise_level": float(noise),
+        "validation_rmse": scale.spread * float(np.sqrt(np.mean(errors**2))),
+        "scale": [scale.low, scale.high] if scale.levels else None,
+    }
+    return Fit(estimate, scores, _SUSPECT_STARS if scale.levels else CUTOFF, choices, groups)
+
+
+def _fit(ratings: Ratings, search: Search) -> tuple[TasteModel, np.ndarray]:
+    """The final model, and the validation errors (NaN if there were too few ratings to split)."""
+    everything = ratings.by_user
+    features = pattern_features(everything, search.seed)
+    chosen = search.hold_out(everything.nnz)
+
+    def entries(positions: np.ndarray) -> Entries:
+        rows = everything.indptr.searchsorted(positions, "right") - 1
+        return Entries(rows, everything.indices[positions], everything.data[positions])
+
+    if len(chosen):
+        probe = entries(chosen)
+        data, indices = (np.delete(a, chosen) for a in (everything.data, everything.indices))
+        starts = everything.indptr - chosen.searchsorted(everything.indptr)
+        train = Ratings(sp.csr_array((data, indices, starts), everything.shape))
+        model, errors = search.tune(
+            lambda rank: TasteModel(train, rank, search.workers, search.seed, features),
+            train,
+            probe,
+            most=min(everything.shape),
+        )
+    else:
+        probe, errors = entries(np.arange(everything.nnz)), np.array([np.nan])
+        model = TasteModel(ratings, search.untuned_rank, search.workers, search.seed, features)
+    search.settle(model, ratings, probe)
+    return model, errors
+
+
+def _slots(known: np.ndarray, count: int) -> np.ndarray:
+    slots = np.full(count + 1, -1, np.int32)
+    slots[known] = np.arange(len(known))
+    return slots
+
+
+def _with_newcomer(side: Side, ratings: sp.csr_array) -> np.ndarray:
+    """The side's means, and one more row: the average of its less active half."""
+    counts = np.diff(ratings.indptr)
+    return np.vstack([side.mean, side.mean[counts <= np.median(counts)].mean(axis=0)])

@@ -1,0 +1,61 @@
+"""The location, spread and bounds of values among which some are corrupt."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_SAMPLE = 200_000
+_PLAUSIBLE = 6.0  # Spreads from the median, beyond which a value is no part of the scale.
+_MOST_LEVELS = 101  # A scale of 0 to 100 is the finest that people rate on.
+_RARE = 1e-3  # A level with less than this share of the ratings is a slip, not a level.
+
+
+def quantiles(table: np.ndarray, shares: list[float]) -> np.ndarray:
+    """Lower quantiles of each column, ignoring NaN; 0 for a column with nothing else."""
+    ordered = np.sort(table, axis=0)
+    last = np.maximum((~np.isnan(table)).sum(axis=0) - 1, 0)
+    places = np.multiply.outer(shares, last).astype(np.intp)
+    return np.nan_to_num(np.take_along_axis(ordered, places, axis=0))
+
+
+def centres_and_spreads(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's median, and a positive deviation that wild values do not inflate."""
+    low, centre, high = quantiles(table, [0.15, 0.5, 0.85])
+    away = np.abs(table - centre)
+    # A column that is mostly one value takes its scale from the other values.
+    reach = np.where(high > low, high - low, quantiles(np.where(away > 0, away, np.nan), [0.5])[0])
+    reach = np.where(reach > 0, reach, np.abs(centre) + (centre == 0))
+    away /= reach
+    near = away <= 3
+    spread = reach * np.sqrt((np.where(near, away, 0) ** 2).sum(axis=0) / near.sum(axis=0).clip(1))
+    return centre, np.where(spread > 0, spread, reach)
+
+
+def centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """The same for one list of values, which may be empty."""
+    centre, spread = centres_and_spreads(np.r_[values, np.nan][:, None])
+    return float(centre[0]), float(spread[0])
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A rating scale. `levels` is 0 when the values are not drawn from a few steps."""
+
+    centre: float
+    spread: float
+    low: float
+    high: float
+    levels: int
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        if len(values) > _SAMPLE:
+            values = np.random.default_rng(0).choice(values, _SAMPLE)
+        centre, spread = centre_and_spread(values)
+        values = values[np.abs(values - centre) <= _PLAUSIBLE * spread]
+        levels, counts = np.unique(values, return_counts=True)
+        if len(levels) > min(_MOST_LEVELS, max(10, len(values) // 5)):
+            return cls(centre, spread, *np.quantile(values, [_RARE, 1 - _RARE]).tolist(), 0)
+        levels = levels[counts >= _RARE * len(values)]
+        return cls(centre, spread, float(levels[0]), float(levels[-1]), len(levels))

@@ -1,0 +1,151 @@
+"""The one loop that fits a model, and chooses its rank and regularisation on held-out entries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from ranksplit.support.threads import Workers
+
+MOST_RANK = 64
+"""The default bound on the rank of a model whose cost grows with its square or cube."""
+
+_FIRST_RANK = 16
+_STRENGTHS = (0.8, 1.25)  # Factors on the learnt priors' precision, tried in turn and compounded.
+_MOST_STRENGTH_STEPS = 3
+_HELD_SHARE, _MOST_HELD, _FEWEST_HELD = 0.1, 100_000, 30
+_LEAST_GAIN = 1e-3  # A larger model must lower the squared error by this share.
+_RESOLUTION = 1e-6  # Errors below this, in standardised units, count as none.
+
+
+class Model(Protocol):
+    """What `tune` needs of a model."""
+
+    strength: float
+
+    @property
+    def rank(self) -> int: ...
+    def copy(self) -> Self: ...
+    def step(self, data: Any) -> None: ...
+    def truncate(self, rank: int) -> None: ...
+    def terms(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """Each entry's offset and then each factor's contribution, largest factor first."""
+
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Some entries of a matrix."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    values: np.ndarray
+
+    def __getitem__(self, which: np.ndarray) -> "Entries":
+        return Entries(self.rows[which], self.cols[which], self.values[which])
+
+
+@dataclass
+class Search:
+    """The caller's settings for one completion, and the count of its sweeps."""
+
+    workers: Workers
+    seed: int
+    rank: int | None
+    max_rank: int | None
+    tol: float
+    max_iter: int
+    callback: Callable[[int], Any] | None
+    n_iter: int = 0
+    converged: bool = True
+
+    @property
+    def untuned_rank(self) -> int:
+        """The rank to start from when nothing is held out; the priors then prune it."""
+        return self.rank or min(_FIRST_RANK, self.max_rank or _FIRST_RANK)
+
+    def step(self, model: Model, data: Any) -> None:
+        model.step(data)
+        self.n_iter += 1
+        if self.callback:
+            self.callback(self.n_iter)
+
+    def hold_out(self, count: int) -> np.ndarray:
+        """Sorted positions of the entries to validate on; none if there are too few to judge by."""
+        size = min(int(_HELD_SHARE * count), _MOST_HELD)
+        size = size if size >= _FEWEST_HELD else 0
+        return np.sort(np.random.default_rng(self.seed).choice(count, size, replace=False))
+
+    def settle(self, model: Model, data: Any, probe: Entries) -> np.ndarray:
+        """Sweep until predictions move by under `tol` of their error. Returns those errors."""
+        before = None
+        for _ in range(self.max_iter):
+            self.step(model, data)
+            errors = probe.values - model.terms(probe.rows, probe.cols).sum(axis=1)
+            self.converged = before is not None and bool(
+                _size(errors - before) <= self.tol * _size(errors) + _RESOLUTION
+            )
+            if self.converged:
+                break
+            before = errors
+        return errors
+
+    def tune(
+        self, start: Callable[[int], M], train: Any, held: Entries, most: int, guess: int = 0
+    ) -> tuple[M, np.ndarray]:
+        """The best model of rank up to `most`, and its errors on `held`."""
+        most = min(most, self.rank or self.max_rank or MOST_RANK)
+        size = min(most, self.rank or max(_FIRST_RANK, guess))
+        model = start(size)
+        errors = self.settle(model, train, held)
+        if self.rank is None:
+            while size < most and self._needed(model, held) > 0.75 * size:
+                size = min(2 * size, most)
+                larger = start(size)
+                fewer = self.settle(larger, train, held)
+                if _gain(errors, fewer)[0] < _LEAST_GAIN:
+                    break
+                model, errors = larger, fewer
+        for factor in _STRENGTHS:
+            for _ in range(_MOST_STRENGTH_STEPS):
+                trial = model.copy()
+                trial.strength *= factor
+                for _ in range(2):  # The first sweep only changes the priors.
+                    self.step(trial, train)
+                fewer = self.settle(trial, train, held)
+                gain, doubt = _gain(errors, fewer)
+                if gain <= doubt:
+                    break
+                model, errors = trial, fewer
+            if model.strength != 1:
+                break
+        if self.rank is None:
+            model.truncate(self._needed(model, held))
+        return model, errors
+
+    def _needed(self, model: Model, held: Entries) -> int:
+        """The rank beyond which factors clearly do not help."""
+        errors = held.values - model.terms(held.rows, held.cols).T.cumsum(axis=0)
+        rank = model.rank
+        while rank > 0 and sum(_gain(errors[rank - 1], errors[-1])) < _LEAST_GAIN / 2:
+            rank -= 1
+        return rank
+
+
+def _size(errors: np.ndarray) -> float:
+    """A typical error, which corrupt entries among them do not move."""
+    return float(np.quantile(np.abs(errors), 0.7, method="lower"))
+
+
+def _gain(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
+    """The share by which `new` lowers the loss, and its standard error.
+
+    The loss is nearly quadratic for ordinary errors, and bounded for corrupt entries.
+    """
+    cap = (5 * _size(old)) ** 2 + _RESOLUTION**2
+    before, after = (1 - cap / (cap + errors.astype(float) ** 2) for errors in (old, new))
+    change = (before - after) / (before.mean() + _RESOLUTION)
+    return change.mean(), change.std() / np.sqrt(len(change))
