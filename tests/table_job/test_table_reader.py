@@ -88,6 +88,9 @@ def test_every_way_of_saving_gives_the_clean_table(read, way):
         (",2,3\n4,5,6\n7,8,9\n", False, [[NAN, 2, 3], [4, 5, 6], [7, 8, 9]]),
         ("1.5,oops,3\n4,5,6\n7,8,9\n", False, [[1.5, NAN, 3], [4, 5, 6], [7, 8, 9]]),
         ("x,1,2\ny,5,3\n", False, [[1, 2], [5, 3]]),
+        ("u1,B07,5\nu2,411,3\nu3,52,4\n", False, [[NAN, 5], [411, 3], [52, 4]]),
+        ("a;b\n1 234,567;1\n2,345;2\n", True, [[1234.567, 1], [2.345, 2]]),
+        ('a,b\n20.123,"1,5"\n21.456,none yet\n22.789,ask\n', True, [[20.123], [21.456], [22.789]]),
         ("1 2\n3 4\n", False, [[1, 2], [3, 4]]),
         ("7\n", False, [[7]]),
         ("0,1,2\n.5,.1,.2\n.3,.4,.7\n", True, [[0.5, 0.1, 0.2], [0.3, 0.4, 0.7]]),
@@ -158,6 +161,21 @@ def test_refusals_name_the_cause(read, content, message):
         read(content, strict=True)
 
 
+def test_any_jumble_is_read_or_refused_in_one_line(read):
+    rng = np.random.default_rng(0)
+    cells = ["1", "-2.5", "1,5", "1.234", "a b", "", " ", '"', "inf", "# x", "Total", "\0", "²"]
+    for _ in range(150):
+        rows = rng.integers(len(cells), size=(rng.integers(1, 8), rng.integers(1, 5)))
+        separator = rng.choice(list(",;\t "))
+        try:
+            table = read("\n".join(separator.join(cells[k] for k in row) for row in rows))
+        except InputError as error:
+            assert "\n" not in str(error)
+        else:
+            assert {len(column.numbers) for column in table.columns} == {len(table)}
+            assert 0 < len(table) <= len(rows)
+
+
 def test_a_stray_word_is_missing_and_named(read):
     rows = [f"{i}.5,{i % 7}" for i in range(3000)]
     rows[2500] = "about 3,#N/A"
@@ -210,6 +228,16 @@ def test_a_workbook_keeps_every_digit_and_skips_its_cover(tmp_path):
     np.testing.assert_allclose(table.matrix(), X, rtol=1e-15)
     with pytest.raises(InputError, match="'Read me', 'Data'"):
         read_table(tmp_path / "in.xlsx", ReadOptions(sheet="Plant"))
+
+
+def test_a_workbook_tells_stored_numbers_from_typed_thousands(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "in.xlsx") as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate(["abc", ("1,5", "1.234", 1.234), ("2,5", 987, 987)]):
+            sheet.write_row(i, 0, row)
+    assert_array_equal(
+        read_table(tmp_path / "in.xlsx").matrix(), [[1.5, 1234, 1.234], [2.5, 987, 987]]
+    )
 
 
 def test_parquet_columns_of_every_type(tmp_path):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import ranksplit
 from ranksplit.anomalies import AnomalyModel, find_anomalies
 from ranksplit.io.tables import Column, ReadOptions, Table, read_table
 from ranksplit.io.tables.model import listed
@@ -140,7 +139,7 @@ def run_table(
             found = find_anomalies(
                 values, ordered=timeline.ordered, period=period, names=names, **shared
             )
-        filled = _filled(values, found.flags, timeline.ordered, n_jobs) if fill else None
+        filled = _filled(values, found.flags, found.model, n_jobs) if fill else None
         progress(_STAGE, 2, _STEPS)
 
         notes = [*describe_roles(table, roles), timeline.note]
@@ -212,12 +211,16 @@ def _nothing_to_analyse(table: Table, roles: dict[str, str], wanted: Sequence[Co
     )
 
 
-def _filled(values: np.ndarray, flags: np.ndarray, ordered: bool, n_jobs: int | None) -> np.ndarray:
+def _filled(
+    values: np.ndarray, flags: np.ndarray, model: AnomalyModel, n_jobs: int | None
+) -> np.ndarray:
     gaps = np.isnan(values)
     if not gaps.any():
         return values
+    from ranksplit.completion import complete
+
     trusted = np.where(flags, np.nan, values)
-    return np.asarray(ranksplit.complete(trusted, ordered=ordered, n_jobs=n_jobs).filled)
+    return complete(trusted, ordered=model.ordered, period=model.period, n_jobs=n_jobs).filled
 
 
 def _summary(

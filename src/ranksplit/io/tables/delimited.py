@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ranksplit.io.tables.layout import HEAD_ROWS, Rows, Top, find_top
+from ranksplit.io.tables.layout import HEAD_ROWS, Rows, Top, find_top, is_blank
 from ranksplit.io.tables.model import Dialect
 from ranksplit.io.tables.options import ReadOptions
 from ranksplit.io.tables.spellings import looks_like
@@ -69,9 +69,7 @@ def read_delimited(path: Path, data: bytes, options: ReadOptions) -> Grid:
     cells = None
     if b'"' not in data or f'{mark} "'.encode() not in data:
         cells = _parse(data, mark, width + max(spare, 0), skipped)
-    if cells is None or any(
-        column.str.strip_chars().str.len_bytes().max() for column in cells[:, width:]
-    ):
+    if cells is None or not all(map(is_blank, cells[:, width:])):
         data, skipped = _mended(path, data, mark, width, skipped, top.start), 0
         cells = _parse(data, mark, width, 0)
     if cells is None:
@@ -232,6 +230,7 @@ def _first_short(
         skip_lines=skipped,
         schema={"line": pl.String},
         truncate_ragged_lines=True,
+        extra_columns="ignore",
     ).to_series()
     if len(lines) != len(cells):
         return None

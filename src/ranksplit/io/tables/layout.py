@@ -74,7 +74,7 @@ def find_top(rows: Rows, options: ReadOptions) -> Top:
     if header is None:
         return Top(None, start, notes)
     headings = list(rows[header])
-    if options.header is None and body.is_data(headings):
+    if options.header is None and body.tally(headings)[0]:
         notes.append(f"Took row {header + 1} for column names; if it is data, pass --no-header.")
     headings[0] = headings[0].removeprefix("# ")
     return Top(headings, start, notes)
@@ -97,7 +97,9 @@ class _Body:
     def tally(self, row: Sequence[str]) -> tuple[int, int]:
         """How many of the row's cells in columns of values are such values, and how many not."""
         kinds = [(looks_like(row[j]), kind) for j, kind in self.valued.items() if j < len(row)]
-        fitting = sum(found == kind for found, kind in kinds)
+        fitting = sum(
+            found == kind or (found, kind) == ("number", "amount") for found, kind in kinds
+        )
         return fitting, sum(found != "missing" for found, _ in kinds) - fitting
 
     def is_full(self, row: Sequence[str]) -> bool:
@@ -119,11 +121,12 @@ class _Body:
         if not self.is_full(row):
             return False
         values, words = self.tally(row)
-        if words >= values:
+        if words > values or not values:
             return words > 0 or not self.valued
         # Sensors may be numbered, as in "time, 101, 102".
-        numbered = all(cell.isdecimal() for cell in row[1:] if cell) and len(set(row)) == len(row)
-        return looks_like(row[0]) == "word" and (numbered or self.valued.get(0) == "time")
+        rest = list(itertools.dropwhile(lambda cell: looks_like(cell) == "word", row))
+        numbered = all(map(str.isdecimal, rest)) and len(set(rest)) == len(rest) > 1
+        return len(rest) < len(row) and (numbered or self.valued.get(0) == "time")
 
     def is_units(self, row: Sequence[str]) -> bool:
         values, words = self.tally(row)
@@ -180,7 +183,14 @@ def _shown(row: Sequence[str]) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def blank_rows(cells: Sequence[pl.Series]) -> np.ndarray:
+def is_blank(column: pl.Series) -> bool:
+    """Whether a column of text has nothing but spaces."""
+    if len(column) and (column[0] or "").strip():
+        return False
+    return len(_blank_rows([column])) == len(column)
+
+
+def _blank_rows(cells: Sequence[pl.Series]) -> np.ndarray:
     """Indices of the rows that are blank in all these columns."""
     rows: np.ndarray | None = None
     for column in cells:
@@ -205,17 +215,18 @@ def foreign_rows(
         return [(column[i] or "").strip() for column in cells]
 
     if len(cells) > 1:
-        lonely = blank_rows(cells[1:])
+        lonely = _blank_rows(cells[1:])
         texts = first.gather(lonely).str.strip_chars().fill_null("")
         empty = lonely[(texts == "").to_numpy()]
         for i, text in zip(lonely.tolist(), texts, strict=True):
-            if text and valued and looks_like(text) == "word":
+            if (valued or text.startswith("# ")) and looks_like(text) == "word":
                 reasons[i] = "a remark"
     else:
         # A lone column's missing value is written "", which is not an empty line.
         empty = (first.str.contains(r"^\s+$").fill_null(True)).arg_true().to_numpy()
 
-    last = np.delete(np.arange(len(first)), empty)[-_FOOT_ROWS:].tolist()
+    tail = np.arange(max(0, len(first) - len(empty) - _FOOT_ROWS), len(first))
+    last = tail[~np.isin(tail, empty, kind="table")][-_FOOT_ROWS:].tolist()
     marks = f"(?i)^\\s*(?:# .*|```|{_TOTAL}):?\\s*$" if valued else "^```$"
     for i in first.str.contains(marks).arg_true():
         reasons[i] = "a remark" if first[i].strip()[0] in "#`" else "totals"
@@ -236,7 +247,7 @@ def foreign_rows(
         found = sorted(i for i, why in reasons.items() if why == reason)
         more = f" and {len(found) - 1:,} like it" if len(found) > 1 else ""
         notes.append(f"Skipped row {rows[found[0]]}{more} ({reason}): {_shown(row(found[0]))}.")
-    return np.union1d(empty, list(reasons)).astype(int), notes
+    return np.sort(np.concatenate([empty, list(reasons)])).astype(int), notes
 
 
 def ends_in_sums(columns: Sequence[pl.Series]) -> bool:

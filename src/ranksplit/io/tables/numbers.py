@@ -15,12 +15,15 @@ from ranksplit.io.tables.spellings import CURRENCY, MISSING, UNIT, looks_like
 _SAMPLE = 200
 # A logger's states ("Bad", "I/O Timeout") may fill most of a column, but they are few.
 _MOST_STATES = 3
+_NO_STRAYS = pl.Series(dtype=pl.UInt32)
 _OTHER = {".": ",", ",": "."}
 
 
 def _spelling(decimal: str) -> str:
-    group, mark = f"[{_OTHER[decimal]} ']", re.escape(decimal)
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}}"
+    """A number with this decimal mark, its digits grouped in any one way (12,34,567 too)."""
+    groups, mark = (re.escape(_OTHER[decimal]), " ", "'"), re.escape(decimal)
+    grouped = "|".join(rf"(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}}" for group in groups)
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{grouped})"
     return rf"^[-+]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
@@ -28,38 +31,40 @@ _SPELLING = {decimal: _spelling(decimal) for decimal in ".,"}
 
 
 class Cells:
-    """One column on its way to numbers. `cast` is what a plain cast to Float64 gave."""
+    """One column on its way to numbers.
 
-    def __init__(self, written: pl.Series, cast: pl.Series, missing: Sequence[str]) -> None:
-        self.written, self.cast = written, cast
-        self.missing = missing
+    `cast` is what a plain cast to Float64 gave, and `finite` says that it holds no NaN or infinity.
+    """
+
+    def __init__(
+        self, written: pl.Series, cast: pl.Series, finite: bool, missing: Sequence[str]
+    ) -> None:
+        self.written, self.cast, self.finite, self.missing = written, cast, finite, missing
+        self.is_text = written.dtype == pl.String
+        self.rough = self.is_text and cast.null_count() > written.null_count()
+
+    def _present(self, where: pl.Series) -> pl.Series:
+        """Indices of the cells in `where` that do not stand for a missing value."""
+        indices = (where & self.written.is_not_null()).arg_true()
+        cells = self.written.gather(indices).cast(pl.String).str.strip_chars().str.to_lowercase()
+        return indices.filter(~cells.is_in(list(MISSING | {c.lower() for c in self.missing})))
 
     @cached_property
-    def rough(self) -> bool:
-        """Whether some cell is more than a plain number."""
-        return (
-            self.written.dtype == pl.String and self.cast.null_count() > self.written.null_count()
-        )
-
-    @cached_property
-    def _rest(self) -> pl.Series:
-        """Indices of the cells that are neither plain numbers nor missing."""
-        rest = (self.cast.is_null() & self.written.is_not_null()).arg_true()
-        return rest.filter(~self._is_missing(self.written.gather(rest)))
-
-    def _is_missing(self, cells: pl.Series) -> pl.Series:
-        words = list(MISSING | {code.lower() for code in self.missing})
-        return cells.cast(pl.String).str.strip_chars().str.to_lowercase().is_in(words)
+    def _sample(self) -> "Cells":
+        if len(self.written) <= _SAMPLE:
+            return self
+        filled = self.written.is_not_null().arg_true()
+        spread = filled.gather_every(len(filled) // _SAMPLE + 1)
+        return Cells(self.written[spread], self.cast[spread], self.finite, self.missing)
 
     @cached_property
     def guess(self) -> Kind:
         """The kind that a sample of the cells suggests."""
         if not self.rough:
             return "number"
-        cells = self.written.drop_nulls()
-        sample = cells.gather_every(-(-len(cells) // _SAMPLE))
-        kinds = Counter(map(looks_like, sample.filter(~self._is_missing(sample))))
-        if kinds["time"] > kinds.total() / 2:
+        sample = self._sample
+        kinds = Counter(map(looks_like, sample.written[sample._present(sample.cast.is_null())]))
+        if kinds["time"] > (kinds.total() + sample.cast.count()) / 2:
             return "time"
         hopeless = kinds["word"] == kinds.total() > 0 and self.cast.count() == 0
         return "text" if hopeless else "number"
@@ -69,7 +74,9 @@ class Cells:
         """Whether the cast found every number there is."""
         if not self.rough:
             return True
-        rest = self.written.gather(self._rest)
+        if self._sample is not self and not self._sample.plain:
+            return False
+        rest = self.written.gather(self._present(self.cast.is_null()))
         return not rest.str.contains(r"\d").any()
 
     @cached_property
@@ -88,48 +95,56 @@ class Cells:
         text = text.str.replace(r"^\((.+)\)$|^([0-9.,' ]+)-$", "-${1}${2}")
         return cells.scatter(odd, text.str.replace(r"^([-+0-9.]+)[dD]([-+][0-9]+)$", "${1}e${2}"))
 
-    @cached_property
-    def _fits(self) -> dict[str, pl.Series]:
-        return {mark: self.tidy.str.contains(_SPELLING[mark]).fill_null(False) for mark in ".,"}
+    def _fits(self, decimal: str) -> pl.Series:
+        return self.tidy.str.contains(_SPELLING[decimal]).fill_null(False)
 
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark that this column's own cells prove, if they do."""
-        if self.written.dtype != pl.String:
+        if not self.is_text:
             return None
-        if self.plain and self.written.head(_SAMPLE).str.contains(r"\.(\d\d?|\d{4,})$").any():
+        if self._sample is not self and self._sample.mark:
+            return self._sample.mark
+        if not self.rough and not self.written.str.contains(".", literal=True).any():
+            return None
+        point, comma = (self._fits(mark) for mark in ".,")
+        fitting = int((point | comma).sum())
+        if point.sum() == comma.sum() or fitting < len(self._present(~(point | comma))):
+            return None  # A few numbers among remarks say nothing about the file.
+        return "." if point.sum() > comma.sum() else ","
+
+    def own_mark(self, usual: str) -> str:
+        """The decimal mark to read this column with, given the file's."""
+        if self.plain and usual == ".":
             return "."
-        point, comma = (int(self._fits[mark].sum()) for mark in ".,")
-        return "." if point > comma else "," if comma > point else None
+        return self.mark or usual
 
     def doubtful(self, mark: str) -> str | None:
         """A cell like 1,234 whose value depends on what `mark` means, if the column has one."""
-        if self.written.dtype != pl.String or self.mark:
+        if not self.is_text or self.mark:
             return None
-        found = self.tidy.filter(self._fits[mark] & self.tidy.str.contains(mark, literal=True))
+        found = self.tidy.filter(self._fits(mark) & self.tidy.str.contains(mark, literal=True))
         return found[0] if len(found) else None
 
     def parse(self, decimal: str) -> "Parsed":
         """The numbers under this decimal mark."""
-        if self.written.dtype != pl.String or (self.plain and decimal == "."):
-            numbers, plain = self.cast, True
-        else:
-            text = self.tidy.set(~self._fits[decimal], None)
+        numbers, plain = self.cast, True
+        if self.is_text and not (self.plain and decimal == "."):
+            text = self.tidy.set(~self._fits(decimal), None)
             text = text.str.replace_many([_OTHER[decimal], " ", "'", decimal], ["", "", "", "."])
             numbers = text.cast(pl.Float64, strict=False)
             plain = numbers.equals(self.cast)
-        strays = pl.Series(dtype=pl.get_index_type())
-        if self.rough:
-            strays = self._rest.filter(numbers.gather(self._rest).is_null())
-        if not (finite := numbers.is_finite()).all():
-            endless = numbers.is_infinite().arg_true()
-            endless = endless.filter(~self._is_missing(self.written.gather(endless)))
-            strays = pl.concat([strays, endless]).sort()
-            numbers = numbers.set(~finite.fill_null(False), None)
+        if not (self.finite and plain):
+            numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
+        strays = _NO_STRAYS
+        if numbers.null_count() > self.written.null_count():
+            strays = self._present(numbers.is_null())
         if not len(strays):
-            return Parsed("number" if numbers.count() else "empty", numbers, strays, plain)
-        states = self.written.gather(strays).n_unique()
-        mostly = numbers.count() >= len(strays) or states <= _MOST_STATES < numbers.n_unique() - 1
+            kind: Kind = "number" if numbers.null_count() < len(numbers) else "empty"
+            return Parsed(kind, numbers, strays, plain)
+        mostly = numbers.count() >= len(strays) or (
+            self.written.gather(strays).n_unique() <= _MOST_STATES < numbers.n_unique() - 1
+        )
         return Parsed("number" if mostly else "text", numbers, strays, plain)
 
 

@@ -1,6 +1,7 @@
 """From a file to a Table."""
 
 import dataclasses
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ranksplit.io.tables.delimited import Grid, read_delimited
-from ranksplit.io.tables.layout import Top, blank_rows, ends_in_sums, foreign_rows
+from ranksplit.io.tables.layout import Top, ends_in_sums, foreign_rows, is_blank
 from ranksplit.io.tables.model import Column, Dialect, Table, counted, listed
 from ranksplit.io.tables.numbers import Cells
 from ranksplit.io.tables.options import ReadOptions
@@ -58,10 +59,12 @@ def read_table(
     grid = _read_grid(path, options)
     cells, notes = grid.cells.get_columns(), list(grid.top.notes)
     headings = grid.top.headings or [""] * len(cells)
-    rows = np.arange(len(grid.cells)) + grid.top.start + 1
+    rows = np.arange(grid.top.start + 1, grid.top.start + 1 + len(grid.cells))
 
     if grid.dialect.format != "parquet" and cells:
-        kept = [j for j, c in enumerate(cells) if headings[j] or len(blank_rows([c])) < len(c)]
+        kept = [j for j, c in enumerate(cells) if headings[j] or not is_blank(c)]
+        if kept and (inner := kept[-1] + 1 - len(kept)):
+            notes.append(f"Skipped {counted(inner, 'empty column')}.")
         cells, headings = [cells[j] for j in kept], [headings[j] for j in kept]
         if cells:
             foreign, found = foreign_rows(cells, grid.top.headings and headings, rows)
@@ -167,7 +170,11 @@ def _with_columns(
         if j not in as_text and (column.dtype == pl.String or column.dtype.is_numeric())
     }
     casts = pl.DataFrame(list(castable.values())).cast(pl.Float64, strict=False)
-    found = {j: Cells(cells[j], cast, words) for j, cast in zip(castable, casts, strict=True)}
+    sums = casts.sum().row(0) if castable else ()
+    found = {
+        j: Cells(cells[j], cast, math.isfinite(total), words)
+        for j, cast, total in zip(castable, casts, sums, strict=True)
+    }
     numeric = {names[j]: column for j, column in found.items() if column.guess == "number"}
     decimal = options.decimal or _find_decimal(table, numeric)
 
@@ -178,7 +185,7 @@ def _with_columns(
             timed = written.dtype.is_temporal() or (j in found and found[j].guess == "time")
             columns.append(Column(name, heading, written, "time" if timed else "text", nothing))
             continue
-        parsed = found[j].parse(_own_decimal(table, found[j], decimal))
+        parsed = found[j].parse(found[j].own_mark(decimal))
         respelled = None if parsed.plain else parsed.numbers
         column = Column(name, heading, written, parsed.kind, parsed.numbers, respelled)
         columns.append(column.without(codes) if codes else column)
@@ -192,7 +199,8 @@ def _find_decimal(table: Table, numeric: dict[str, Cells]) -> str:
     """The file's decimal mark, which settles cells like 1,234 in columns that prove none."""
     separator = table.dialect.separator if table.dialect.format == "csv" else None
     if any(column.mark == "," for column in numeric.values() if not column.plain):
-        return ","
+        marks = Counter(column.mark for column in numeric.values())
+        return "," if marks[","] >= marks["."] else "."
     if separator == "," or (separator != ";" and all(c.plain for c in numeric.values())):
         return "."
     if any(column.mark == "." for column in numeric.values()):
@@ -208,12 +216,6 @@ def _find_decimal(table: Table, numeric: dict[str, Cells]) -> str:
                 "separator; pass --decimal ',' or --decimal '.' to name the decimal mark."
             )
     return "."
-
-
-def _own_decimal(table: Table, column: Cells, decimal: str) -> str:
-    if column.plain and (decimal == "." or table.dialect.format != "csv"):
-        return "."
-    return column.mark or decimal
 
 
 def _stray_notes(table: Table, strays: list[tuple[Column, pl.Series]], strict: bool) -> list[str]:

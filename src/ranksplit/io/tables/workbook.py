@@ -1,5 +1,6 @@
 """A sheet of a workbook cut into cells."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +62,23 @@ def _first_table(book: Any, names: list[str]) -> tuple[str, pl.DataFrame]:
 
 def _cells(book: Any, name: str) -> pl.DataFrame:
     """fastexcel's text keeps only nine decimals, so numbers come from a second reading."""
-    text, numbers = (
-        pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
-        for dtype in ("string", "float")
-    )
+
+    @functools.cache
+    def read(dtype: str) -> pl.DataFrame:
+        return pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+
     columns = {}
-    for j, (written, exact) in enumerate(zip(text, numbers, strict=True)):
+    for j, (written, exact) in enumerate(zip(read("string"), read("float"), strict=True)):
         rounded = written.cast(pl.Float64, strict=False)
         lossy = (rounded != exact).fill_null(False)
         # A cell with a time and no date comes on the day before the spreadsheet's first.
         written = written.str.strip_prefix("1899-12-31 ")
-        columns[str(j)] = exact.cast(pl.String).zip_with(lossy, written)
+        cells = exact.cast(pl.String).zip_with(lossy, written)
+        grouped = cells.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").fill_null(False)
+        if grouped.any() and not cells.str.contains(r"^-?\d+\.(\d\d?|\d{4,})$").any():
+            # As text, 1.234 may be a thousand and more. A stored number (the only kind of cell
+            # that reads as a boolean) is not, and another digit says so.
+            stored = read("boolean").to_series(j).is_not_null()
+            cells = (cells + "0").zip_with(grouped & stored, cells)
+        columns[str(j)] = cells
     return pl.DataFrame(columns)

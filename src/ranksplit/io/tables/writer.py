@@ -65,7 +65,7 @@ def write_csv(
 def _cells(values: pl.Series | np.ndarray | Sequence[object], check: bool) -> pl.Series:
     cells = values if isinstance(values, pl.Series) else pl.Series(values, strict=False)
     if cells.dtype.is_float():
-        return cells.fill_nan(None) if cells.is_nan().any() else cells
+        return cells.fill_nan(None) if np.isnan(cells.to_numpy()).any() else cells
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
     if cells.dtype != pl.String or not check:
