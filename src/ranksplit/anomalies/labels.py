@@ -95,7 +95,9 @@ def _checked(labels: ArrayLike, n_rows: int) -> np.ndarray:
     except (TypeError, ValueError):
         raise InputError(f"The labels are not numbers; {rule}") from None
     if marks.shape != (n_rows,):
-        raise InputError(f"The labels have shape {marks.shape}; give one for each of {n_rows} rows.")
+        raise InputError(
+            f"The labels have shape {marks.shape}; give one for each of {n_rows} rows."
+        )
     odd = np.flatnonzero((marks != 0) & (marks != 1) & ~np.isnan(marks))
     if len(odd):
         raise InputError(f"The label of row {odd[0]} (from 0) is {marks[odd[0]]:g}; {rule}")

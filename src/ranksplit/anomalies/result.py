@@ -1,11 +1,28 @@
 """What `find_anomalies` returns."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ranksplit.anomalies.labels import LabelledThreshold
+
+if TYPE_CHECKING:
+    from ranksplit.anomalies.model import AnomalyModel
 
 
 class Event(NamedTuple):
-    """Neighbouring flags, merged. `pandas.DataFrame(events)` makes a table of them."""
+    """Neighbouring flags, merged. `pandas.DataFrame(events)` makes a table of them.
+
+    Attributes
+    ----------
+    kind : {"spike", "stuck", "drift", "whole row"}
+    start, stop : int
+        The event covers `table[start:stop]`, by position.
+    columns, names : tuple
+        The position and name of its column, or of a whole row's leading columns.
+    peak : int
+        The row with the highest score.
+    score : float
+    """
 
     kind: str
     start: int
@@ -16,9 +33,47 @@ class Event(NamedTuple):
     score: float
 
 
-@dataclass(frozen=True)
+class Stretch(NamedTuple):
+    """Rows `start` to `stop - 1` of one column, scored as a whole."""
+
+    kind: str
+    column: int
+    start: int
+    stop: int
+    score: float
+    ramp: bool = False
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Anomalies:
-    """Scores, flags and repairs, all in the input's order and shape."""
+    """Scores, flags and repairs, in the input's order and shape and with its labels.
+
+    Higher scores are more anomalous. A column that is carried along scores 0 and is unchanged.
+
+    Attributes
+    ----------
+    row_scores : (n_rows,)
+        In robust deviations from the typical row, so about half are negative.
+    cell_scores : (n_rows, n_columns)
+        In robust deviations from the expected value; 0 where a value is missing.
+    column_scores : (n_columns,)
+        The evidence of faults, summed down each column.
+    flags, row_flags
+        `cell_scores > threshold` and `row_scores > row_threshold`.
+    expected : (n_rows, n_columns)
+        What the other cells predict for each cell, missing ones included, in the input's units.
+    cleaned : (n_rows, n_columns)
+        The input, with `expected` in the flagged cells.
+    events : list of Event
+        Highest score first.
+    threshold, row_threshold : float
+    model : AnomalyModel
+        Scores later rows, and can be saved.
+    labelled : LabelledThreshold or None
+        Held-out figures, if labels were given.
+    choices : dict
+        Every automatic choice, the role of each column among them.
+    """
 
     row_scores: Any
     cell_scores: Any
@@ -30,6 +85,10 @@ class Anomalies:
     events: list[Event]
     threshold: float
     row_threshold: float
-    model: Any
-    labelled: Any = None
-    choices: dict[str, Any] = field(default_factory=dict)
+    model: "AnomalyModel"
+    labelled: LabelledThreshold | None
+    choices: dict[str, Any]
+
+    def __repr__(self) -> str:
+        flagged = f"{int(self.row_flags.sum())} of {len(self.row_flags)} rows flagged"
+        return f"<Anomalies: {flagged}, {len(self.events)} events, rank {self.choices['rank']}>"

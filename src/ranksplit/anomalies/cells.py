@@ -1,0 +1,139 @@
+"""The sparse part: which cells depart from the low-rank model, and in what way."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksplit.anomalies import drift
+from ranksplit.anomalies.blocks import mirrored, row_blocks, score_type
+from ranksplit.anomalies.peeling import LIGHT
+from ranksplit.anomalies.result import Stretch
+from ranksplit.anomalies.robust import Scaling
+from ranksplit.anomalies.spikes import MARGIN, Spikes, continued, neighbours, without_gaps
+from ranksplit.anomalies.subspace import Subspace, fit_subspace
+from ranksplit.support.threads import Workers
+
+# A drift must score this much to be left out of the fit. Leaving out weaker ones would make
+# them look stronger the next time.
+SURE = 5.0
+# A ramp's first cell gets this share of its score, since its start is the least certain part.
+RAMP_START = 0.7
+
+
+class Cells(NamedTuple):
+    """`expected` is in the units of the values that were scored."""
+
+    scores: np.ndarray
+    expected: np.ndarray
+    stretches: list[Stretch]
+
+
+@dataclass
+class Split:
+    """A table held as what the subspace expects, and residuals in standard units."""
+
+    X: np.ndarray
+    scaling: Scaling
+    subspace: Subspace
+    stretches: list[Stretch]
+    workers: Workers
+
+    def __post_init__(self) -> None:
+        self.hidden = hidden_cells(self.X, self.stretches)
+        self.expected = np.empty(self.X.shape, self.X.dtype)
+        self.residual = np.empty(self.X.shape, score_type(self.X.size))
+        self.blocks = row_blocks(*self.X.shape)
+        self.workers.map(self._project, self.blocks)
+
+    def _project(self, rows: slice) -> None:
+        found = self.subspace.residuals(self.scaling.apply(self.X[rows]), self.hidden[rows])
+        self.residual[rows] = found.residual
+        np.multiply(found.expected, self.scaling.scale, out=found.expected)
+        np.add(found.expected, self.scaling.centre, out=self.expected[rows], casting="same_kind")
+
+    def find_drifts(self, wander: drift.Wander | None = None) -> drift.Wander:
+        """Add the drifts to `stretches` and set them aside. Without `wander`, learn it here."""
+        usual = self.subspace.spread.astype(self.residual.dtype)
+        steady = np.empty_like(self.residual)
+
+        def calm(rows: slice) -> None:  # A large spike must not pass for a short drift.
+            r = without_gaps(continued(self.residual, rows, 2))
+            near = neighbours(r)
+            np.minimum(np.maximum(r[2:-2], near - 2 * usual), near + 2 * usual, out=steady[rows])
+
+        self.workers.map(calm, self.blocks)
+        ladder = drift.block_means(steady)
+        if wander is None:
+            wander = drift.Wander.fit(ladder, usual, self.scaling.floor)
+        swaying = self.subspace.leverage() >= LIGHT
+        stale = np.zeros(len(self.X), bool)
+
+        def set_aside(stretch: Stretch) -> None:
+            rows = slice(stretch.start, stretch.stop)
+            self.hidden[rows, stretch.column] = True
+            stale[rows] = not swaying[stretch.column]
+            if swaying[stretch.column]:
+                parts = row_blocks(stretch.stop - stretch.start, len(usual))
+                moved = [slice(p.start + rows.start, p.stop + rows.start) for p in parts]
+                self.workers.map(self._project, moved)
+
+        candidates = wander.candidates(ladder, self.workers)
+        found = drift.confirm(candidates, steady, self.residual, usual, set_aside)
+        self.workers.map(self._project, [rows for rows in self.blocks if stale[rows].any()])
+        self.stretches = self.stretches + found
+        return wander
+
+    def fit_spikes(self, sample: np.ndarray, ordered: bool) -> Spikes:
+        near = None
+        if ordered:
+            around = mirrored(sample + np.arange(-2, 3)[:, None], len(self.X))
+            near = neighbours(without_gaps(self.residual[around]))[0]
+        return Spikes.fit(self.residual[sample], near, self.scaling.floor)
+
+    def score(self, spikes: Spikes, ordered: bool) -> Cells:
+        scores = np.empty_like(self.residual)
+
+        def score_block(rows: slice) -> None:
+            if not ordered:
+                scores[rows] = spikes.alone(self.residual[rows])
+                return
+            scores[rows], foretold = spikes.in_series(continued(self.residual, rows, MARGIN))
+            if spikes.carry.any():
+                self.expected[rows] += foretold * self.scaling.scale
+
+        self.workers.map(score_block, self.blocks)
+        for stretch in self.stretches:
+            rows = slice(stretch.start, stretch.stop)
+            shape = np.linspace(RAMP_START if stretch.ramp else 1, 1, rows.stop - rows.start)
+            values = self.X[rows, stretch.column]
+            # A wild reading inside a weak stretch still scores for itself.
+            with np.errstate(over="ignore"):
+                miss = np.abs(values - self.expected[rows, stretch.column].astype(np.float64))
+                miss = np.minimum(miss / self.scaling.scale[stretch.column], 1e6)
+            wild = np.abs(miss - shape * np.nanmedian(miss)) / spikes.level[stretch.column] / 4
+            scores[rows, stretch.column] = np.fmax(np.maximum(stretch.score * shape, wild), 0)
+        return Cells(scores, self.expected, self.stretches)
+
+
+def hidden_cells(X: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
+    """The cells that are missing or in a stretch."""
+    hidden = np.isnan(X)
+    for stretch in stretches:
+        hidden[stretch.start : stretch.stop, stretch.column] = True
+    return hidden
+
+
+def fit_normal(
+    sample: np.ndarray, scaling: Scaling, ordered: bool, rank: int | None, workers: Workers
+) -> Subspace:
+    """The subspace of the sampled rows, fitted again without the drifts that it reveals."""
+    Z = scaling.apply(sample)
+    subspace = fit_subspace(Z, np.isnan(Z), scaling.floor, rank)
+    if ordered:
+        split = Split(sample, scaling, subspace, [], workers)
+        split.find_drifts()
+        sure = [stretch for stretch in split.stretches if stretch.score > SURE]
+        if sure:
+            subspace = fit_subspace(Z, hidden_cells(Z, sure), scaling.floor, rank, subspace)
+    return subspace

@@ -1,0 +1,101 @@
+"""From flagged cells to events, and to a score for each column."""
+
+from typing import Any
+
+import numpy as np
+
+from ranksplit.anomalies.result import Event, Stretch
+
+# A row is wrong as a whole when this share of its cells is flagged, and three at least.
+CROWDED, FEWEST_CROWDED = 0.3, 3
+# A longer run of flags in one column is a drift.
+LONGEST_SPIKE = 5
+# A whole row's event names this many of its columns.
+LEADING = 3
+# A cell's part in its column's score grows only logarithmically past this excess.
+SATURATION = 5.0
+
+
+def column_scores(scores: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
+    """The sum, down each column, of how far its cells' scores exceed what noise reaches."""
+    n_rows, width = scores.shape
+    # Noise passes this level in a few rows, however long the table.
+    level = max(np.sqrt(2 * np.log(n_rows)) - 0.7, 2)
+
+    def evidence(values: np.ndarray) -> np.ndarray:
+        return SATURATION * np.log1p(np.maximum(values - level, 0, dtype=float) / SATURATION)
+
+    high = np.flatnonzero(scores > level)
+    totals = np.bincount(high % width, evidence(scores.ravel()[high]), width).astype(float)
+    for stretch in stretches:
+        # One fault that lasts is less than as many separate ones.
+        part = evidence(scores[stretch.start : stretch.stop, stretch.column])
+        totals[stretch.column] -= part.sum() * (1 - len(part) ** -0.5)
+    return np.maximum(totals, 0)
+
+
+def find_events(
+    scores: np.ndarray,
+    flags: np.ndarray,
+    row_scores: np.ndarray,
+    row_flags: np.ndarray,
+    stretches: list[Stretch],
+    ordered: bool,
+    labels: list[tuple[int, Any]],
+) -> list[Event]:
+    """Merge neighbouring flags. `labels` has each column's position and name in the input."""
+    n_rows, width = scores.shape
+    places, names = [(place,) for place, _ in labels], [(name,) for _, name in labels]
+    events, loose = [], flags.copy()
+    for kind, column, start, stop, *_ in stretches:
+        flagged = start + np.flatnonzero(loose[start:stop, column])
+        loose[start:stop, column] = False
+        if len(flagged):
+            peak = int(flagged[scores[flagged, column].argmax()])
+            span = int(flagged[0]), int(flagged[-1]) + 1
+            top = float(scores[peak, column])
+            events.append(Event(kind, *span, places[column], names[column], peak, top))
+
+    rows, columns = np.divmod(np.flatnonzero(loose), width)
+    whole = np.bincount(rows, minlength=n_rows) >= max(CROWDED * width, FEWEST_CROWDED)
+    whole |= _unexplained(row_flags, flags.any(axis=1), ordered)
+    picked = np.flatnonzero(whole)
+    starts, stops, peaks = (picked[k] for k in _runs(picked, row_scores[picked], ordered))
+    leading = np.argsort(-scores[peaks], axis=1)[:, :LEADING]
+    for start, last, peak, lead in zip(
+        *(v.tolist() for v in (starts, stops, peaks, leading)), strict=True
+    ):
+        where = tuple(labels[j][0] for j in lead), tuple(labels[j][1] for j in lead)
+        events.append(Event("whole row", start, last + 1, *where, peak, float(row_scores[peak])))
+
+    # Column by column, with a step between columns so that no run crosses from one to the next.
+    columns, rows = np.divmod(
+        keys := np.sort((columns * (n_rows + 1) + rows)[~whole[rows]]), n_rows + 1
+    )
+    values = scores[rows, columns]
+    first, last, peak = _runs(keys, values, ordered)
+    fields = columns[first], rows[first], rows[last] + 1, rows[peak], values[peak]
+    events += [
+        Event("spike" if b - a <= LONGEST_SPIKE else "drift", a, b, places[j], names[j], at, top)
+        for j, a, b, at, top in zip(*(field.tolist() for field in fields), strict=True)
+    ]
+    return sorted(events, key=lambda event: event.score, reverse=True)
+
+
+def _unexplained(row_flags: np.ndarray, has_cells: np.ndarray, ordered: bool) -> np.ndarray:
+    """Flagged rows, by the run, of which most have no flagged cell to account for them."""
+    rows = np.flatnonzero(row_flags)
+    first, last, _ = _runs(rows, np.zeros(len(rows)), ordered)
+    explained = np.r_[0, np.cumsum(has_cells[rows])]
+    lengths = last + 1 - first
+    found = np.zeros(len(row_flags), bool)
+    found[rows] = np.repeat(explained[last + 1] - explained[first] < lengths / 3, lengths)
+    return found
+
+
+def _runs(keys: np.ndarray, values: np.ndarray, merge: bool) -> tuple[np.ndarray, ...]:
+    """The first, last and highest member of each run of consecutive `keys`, as indices."""
+    opens = np.diff(keys, prepend=-2) > (1 if merge else 0)
+    first = np.flatnonzero(opens)
+    last = np.r_[first[1:], len(keys)][: len(first)] - 1
+    return first, last, np.lexsort((-values, np.cumsum(opens)))[first]

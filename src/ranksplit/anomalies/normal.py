@@ -1,0 +1,115 @@
+"""The method from end to end, on a plain array: learn what is normal, and score against it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksplit.anomalies.blocks import sample_rows
+from ranksplit.anomalies.cells import Cells, Split, fit_normal, hidden_cells
+from ranksplit.anomalies.drift import Wander
+from ranksplit.anomalies.robust import Scaling
+from ranksplit.anomalies.rows import Bulk, Rows
+from ranksplit.anomalies.seasons import Seasons
+from ranksplit.anomalies.spikes import Spikes
+from ranksplit.anomalies.stuck import Holds, repeated_runs
+from ranksplit.anomalies.subspace import Subspace
+from ranksplit.support.threads import Workers
+
+# In robust deviations of the log distance, which is close to Gaussian for normal rows.
+ROW_THRESHOLD = 5.0
+# A row's worst cell starts to count at this share of the cell threshold.
+CELL_ONSET = 0.6
+# Rows are never taken to vary less than this in log distance, as tied rows would suggest.
+LEAST_ROW_SPREAD = 0.02
+
+
+class Normal(NamedTuple):
+    """Everything that is learnt. The last three are for series only."""
+
+    scaling: Scaling
+    subspace: Subspace
+    spikes: Spikes
+    bulk: Bulk
+    typical: np.ndarray  # The median log distance of a row, and its spread.
+    holds: Holds | None
+    wander: Wander | None
+    seasons: Seasons | None
+
+
+class Scores(NamedTuple):
+    cells: Cells
+    rows: np.ndarray
+
+
+def learn(
+    X: np.ndarray,
+    *,
+    ordered: bool,
+    period: int | None,
+    rank: int | None,
+    random_state: int | None,
+    workers: Workers,
+) -> tuple[Normal, Scores]:
+    """Fit every part, and score the rows that were fitted."""
+    rng = np.random.default_rng(random_state)
+    holds, stuck, seasons, seasonal, wander = None, [], None, None, None
+    if ordered:
+        runs = repeated_runs(X)
+        holds = Holds.fit(X, runs)
+        stuck = holds.find(X, runs)
+    sample = sample_rows(*X.shape, rng)
+    trusted = np.where(hidden_cells(X, stuck), np.nan, X) if stuck else X
+    scaling = Scaling.fit(trusted[sample])
+    if period:
+        seasons = Seasons.fit(trusted, period, random_state, workers.count)
+        seasonal = seasons.expected(trusted, find_phase=False)
+        X, trusted = X - seasonal, trusted - seasonal
+        scaling = Scaling.fit(trusted[sample], least=scaling.floor * scaling.scale)
+
+    subspace = fit_normal(trusted[sample], scaling, ordered, rank, workers)
+    del trusted
+    split = Split(X, scaling, subspace, stuck, workers)
+    if ordered:
+        wander = split.find_drifts()
+    spikes = split.fit_spikes(sample, ordered)
+    cells = split.score(spikes, ordered)
+    del split
+
+    rows = Rows(X, cells.expected, scaling, workers)
+    bulk = Bulk.fit(rows, sample, ordered, rng)
+    distances = bulk.log_distances(rows)
+    # The lower half gives the spread, since anomalies may fill much of the upper one.
+    low, middle = np.quantile(distances[sample], [0.1, 0.5])
+    typical = np.array([middle, max((middle - low) / 1.28, LEAST_ROW_SPREAD)])
+    normal = Normal(scaling, subspace, spikes, bulk, typical, holds, wander, seasons)
+    return normal, _finished(normal, cells, distances, seasonal)
+
+
+def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
+    """Score other rows."""
+    stuck = normal.holds.find(X, repeated_runs(X)) if normal.holds else []
+    seasonal = None
+    if normal.seasons:
+        trusted = np.where(hidden_cells(X, stuck), np.nan, X)
+        seasonal = normal.seasons.expected(trusted, find_phase=True)
+        X = X - seasonal
+    split = Split(X, normal.scaling, normal.subspace, stuck, workers)
+    if normal.wander:
+        split.find_drifts(normal.wander)
+    cells = split.score(normal.spikes, ordered=normal.wander is not None)
+    distances = normal.bulk.log_distances(Rows(X, cells.expected, normal.scaling, workers))
+    return _finished(normal, cells, distances, seasonal)
+
+
+def _finished(
+    normal: Normal, cells: Cells, distances: np.ndarray, seasonal: np.ndarray | None
+) -> Scores:
+    """Join each row's distance with its worst cell, so that a flagged cell flags its row."""
+    far = (distances - normal.typical[0]) / normal.typical[1]
+    worst = cells.scores.max(axis=1).astype(np.float64) / normal.spikes.threshold
+    weight = np.clip((worst - CELL_ONSET) / (1 - CELL_ONSET), 0, 1)
+    # Past the threshold a cell adds little: one wild value is less than a row that is all wrong.
+    bonus = ROW_THRESHOLD * (weight + 0.1 * np.log(np.maximum(worst, 1)))
+    if seasonal is not None:
+        cells = cells._replace(expected=cells.expected + seasonal)
+    return Scores(cells, far - weight * np.minimum(far, 0) + bonus)

@@ -1,0 +1,88 @@
+"""Column statistics that survive outliers, gaps, ties and constant columns."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+# The median and the upper quartile of |x| for a standard normal x.
+HALF, QUARTILE = 0.6745, 1.1503
+# Standardised values stop here, so that an infinity or a 1e300 cannot swamp its row by rounding.
+LARGEST = 1e6
+# Noise below this share of a column's spread is taken for rounding, such as float32's.
+FINEST = 1e-5
+
+
+def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
+    """Each column's quantiles, one row for each share. NaN is skipped; an empty column gives 0."""
+    ranked = np.array(values.T, order="C")
+    ranked.sort()
+    last = np.maximum(len(values) - np.isnan(ranked).sum(axis=1) - 1, 0)
+    places = np.rint(np.outer(shares, last)).astype(np.intp)
+    return np.nan_to_num(ranked[np.arange(len(ranked)), places])
+
+
+def spread(deviations: np.ndarray, floor: np.ndarray | float = FINEST) -> np.ndarray:
+    """Each column's root mean square, with long tails cut short and gross outliers left out."""
+    size = np.abs(deviations)
+    half, quartile = quantiles(size, 0.5, 0.75)
+    # The quartile is the steadier guide, but only the median bears a column that is a third wrong.
+    rough = np.maximum(np.minimum(quartile / QUARTILE, 1.5 * half / HALF), floor)
+    kept = size / 8 < rough
+    size = np.fmin(size, 3 * rough) / rough * kept
+    variance = np.einsum("ij,ij->j", size, size) / np.maximum(kept.sum(axis=0), 1)
+    return np.maximum(rough * np.sqrt(variance), floor)
+
+
+def pooled(spreads: np.ndarray, floor: np.ndarray, pull: float) -> np.ndarray:
+    """Spreads below the median, raised `pull` of the way to it on a log scale.
+
+    A nearly redundant column has tiny residuals with long tails, and would raise most alarms.
+    """
+    lively = spreads[spreads > floor]
+    typical = np.median(lively) if len(lively) else 0.0
+    return np.maximum(spreads, spreads ** (1 - pull) * typical**pull)
+
+
+class Scaling(NamedTuple):
+    """Each column's centre and spread, and the least noise it can have, in spreads."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    floor: np.ndarray
+
+    @classmethod
+    def fit(cls, sample: np.ndarray, least: np.ndarray | float = 0.0) -> Self:
+        """`least` is a known bound on each column's noise, in its own units."""
+        finite = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64)
+        centre = quantiles(finite, 0.5)[0]
+        deviations = finite - centre
+        floor = np.array([_resolution(column) for column in deviations.T])
+        # A constant column has no unit: any change of a part in a thousand is news.
+        constant = ~(np.abs(deviations) > 0).any(axis=0)
+        floor[constant] = np.where(centre == 0, 1, np.abs(centre))[constant] * 1e-4
+        rounding = 4 * np.finfo(sample.dtype).eps * np.abs(centre)
+        floor = np.maximum(np.maximum(floor, least), rounding + np.finfo(np.float64).tiny)
+        scale = spread(deviations, floor)
+        return cls(centre, scale, np.maximum(floor / scale, FINEST))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            standard = values - self.centre
+            standard /= self.scale
+        return np.clip(standard, -LARGEST, LARGEST, out=standard)
+
+
+def _resolution(deviations: np.ndarray) -> float:
+    """The noise that a column's ties imply: 0 if it is continuous, half a step if quantised."""
+    values, counts = np.unique(deviations[~np.isnan(deviations)], return_counts=True)
+    total = counts.sum()
+    if len(values) < 2 or counts.max() == 1:
+        return 0.0
+    others = 1 - counts[values == 0].sum() / total
+    if others < 0.5:
+        # Mostly one value, so the other values set the unit. The rarer they are, the odder.
+        away = np.repeat(np.abs(values), counts)
+        return float(np.median(away[away > 0]) * min(0.5, 2 * np.sqrt(others)))
+    gaps = np.diff(values)
+    nearest = np.minimum(np.r_[gaps, np.inf], np.r_[np.inf, gaps]) * (counts > 1)
+    return float(np.median(np.repeat(nearest, counts)) / 2)
