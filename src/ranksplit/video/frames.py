@@ -1,8 +1,12 @@
-"""A picture as video decoders deliver it."""
+"""A picture as video decoders deliver it, and its conversion from and to OpenCV's arrays."""
 
 from typing import NamedTuple
 
 import numpy as np
+
+from ranksplit.support.jit import jit
+
+BLACK, NO_COLOUR = 16, 128
 
 
 class Frame(NamedTuple):
@@ -14,3 +18,70 @@ class Frame(NamedTuple):
     y: np.ndarray
     u: np.ndarray
     v: np.ndarray
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A contiguous read-only view, so that kernels are compiled for one kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def from_image(image: np.ndarray) -> Frame:
+    """Convert an (h, w) grey or (h, w, 3) BGR picture of uint8 by ITU-R BT.601."""
+    height, width = image.shape[:2]
+    y = np.empty((height, width), np.uint8)
+    chroma = np.empty((2, (height + 1) // 2, (width + 1) // 2), np.uint8)
+    if image.ndim == 2:
+        _grey_to_luma(frozen(image).reshape(-1), y.reshape(-1))
+        chroma[:] = NO_COLOUR
+    else:
+        lines = np.empty((2, width + 1), np.int32)
+        _bgr_to_planes(frozen(image).reshape(height, -1), y, chroma, lines)
+    return Frame(y, chroma[0], chroma[1])
+
+
+def to_image(frame: Frame) -> np.ndarray:
+    """The (h, w, 3) BGR picture that `from_image` would turn into `frame`."""
+    image = np.empty((*frame.y.shape, 3), np.uint8)
+    _planes_to_bgr(frozen(frame.y), frozen(frame.u), frozen(frame.v), image)
+    return image
+
+
+@jit
+def _grey_to_luma(grey: np.ndarray, y: np.ndarray) -> None:
+    for i in range(len(grey)):
+        y[i] = np.uint16(220 * grey[i] + 4224) >> 8
+
+
+@jit
+def _bgr_to_planes(bgr: np.ndarray, y: np.ndarray, chroma: np.ndarray, lines: np.ndarray) -> None:
+    """`lines` sums two rows of colour differences. Coefficients are in 256ths."""
+    height, width = y.shape
+    for pair in range(chroma.shape[1]):
+        top, low = 2 * pair, min(2 * pair + 1, height - 1)
+        for x in range(width):
+            b, g, r = bgr[top, 3 * x], bgr[top, 3 * x + 1], bgr[top, 3 * x + 2]
+            y[top, x] = np.uint16(25 * b + 129 * g + 66 * r + 4224) >> 8
+            lines[0, x] = np.int16(112 * b - 74 * g - 38 * r)
+            lines[1, x] = np.int16(112 * r - 94 * g - 18 * b)
+        for x in range(width):
+            b, g, r = bgr[low, 3 * x], bgr[low, 3 * x + 1], bgr[low, 3 * x + 2]
+            y[low, x] = np.uint16(25 * b + 129 * g + 66 * r + 4224) >> 8
+            lines[0, x] += np.int16(112 * b - 74 * g - 38 * r)
+            lines[1, x] += np.int16(112 * r - 94 * g - 18 * b)
+        for k in range(2):
+            lines[k, width] = lines[k, width - 1]
+            for x in range(chroma.shape[2]):
+                chroma[k, pair, x] = np.int32(lines[k, 2 * x] + lines[k, 2 * x + 1] + 131584) >> 10
+
+
+@jit
+def _planes_to_bgr(y: np.ndarray, u: np.ndarray, v: np.ndarray, bgr: np.ndarray) -> None:
+    for i in range(y.shape[0]):
+        for j in range(y.shape[1]):
+            luma = 298 * (y[i, j] - BLACK) + 128
+            blue, red = u[i >> 1, j >> 1] - NO_COLOUR, v[i >> 1, j >> 1] - NO_COLOUR
+            bgr[i, j, 0] = min(max((luma + 516 * blue) >> 8, 0), 255)
+            bgr[i, j, 1] = min(max((luma - 100 * blue - 208 * red) >> 8, 0), 255)
+            bgr[i, j, 2] = min(max((luma + 409 * red) >> 8, 0), 255)

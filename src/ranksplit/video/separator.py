@@ -1,61 +1,110 @@
-"""Splits a stream of frames into background and objects."""
+"""Splits a clip into background and objects."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from ranksplit.video.frames import Frame
+from ranksplit.support.errors import InputError
+from ranksplit.video.evidence import THRESHOLD
+from ranksplit.video.frames import Frame, frozen
+from ranksplit.video.grid import Grid
+from ranksplit.video.live import Live
+from ranksplit.video.lookahead import LookAhead
 from ranksplit.video.settings import Settings
-
-
-class Separated:
-    """One frame's result. It stays valid after later frames, and any thread may read it."""
-
-    def __init__(self, frame: Frame, mask: np.ndarray, background: Frame) -> None:
-        self.frame = frame
-        self.mask = mask
-        self._background = background
-        labels, _ = ndimage.label(mask, np.ones((3, 3)))
-        self.boxes = np.array(
-            [
-                (x.start, y.start, x.stop, y.stop, (labels[y, x] == label).sum())
-                for label, (y, x) in enumerate(ndimage.find_objects(labels), 1)
-            ],
-            np.int64,
-        ).reshape(-1, 5)
-        self.cut = False
-
-    def background(self) -> Frame:
-        """The scene without its objects, under this frame's light."""
-        return self._background
+from ranksplit.video.watcher import Separated, check_size, min_area
 
 
 class Separator:
-    """Separates one clip."""
+    """Separates one clip, in memory that does not grow with its length.
+
+    Parameters
+    ----------
+    settings
+        The model's options.
+    n_jobs
+        Unused by the model, which runs on the caller's thread and leaves the others to codecs.
+
+    Examples
+    --------
+    >>> plain = np.full((30, 40), 128, np.uint8)
+    >>> lumas = np.full((12, 60, 80), 60, np.uint8)
+    >>> for t, luma in enumerate(lumas):
+    ...     luma[20:40, 6 * t : 6 * t + 10] = 200
+    >>> results = list(Separator().run(Frame(luma, plain, plain) for luma in lumas))
+    >>> results[5].boxes.tolist()
+    [[30, 20, 40, 40, 200]]
+    """
 
     def __init__(self, settings: Settings | None = None, *, n_jobs: int | None = None) -> None:
         self.settings = settings or Settings()
+        self._still: Separated | None = None
 
     def run(
         self, frames: Iterable[Frame], ahead: Iterable[tuple[int, Frame]] = ()
-    ) -> Iterator[Separated]:
-        """One result for each frame, in order."""
+    ) -> Generator[Separated, None, None]:
+        """Yield one result for each frame, in order.
+
+        `ahead` may give a few of the same frames with their indices, in order, such as the key
+        frames. It is read only if the clip outgrows the look-ahead buffer.
+        """
         frames = iter(frames)
-        while window := list(itertools.islice(frames, 100)):
-            planes = zip(*window[::7], strict=True)
-            self._still = Frame(*(np.median(plane, axis=0).astype(np.uint8) for plane in planes))
-            for frame in window:
-                far = np.abs(frame.y.astype(np.int16) - self._still.y) > 25
-                mask = ndimage.binary_opening(far, iterations=2).astype(np.uint8) * 255
-                yield Separated(frame, mask, self._still)
+        first = next(frames, None)
+        if first is None:
+            return
+        grid, settings = Grid(first.y.shape), self.settings
+        if settings.region is not None:
+            check_size("The region of interest", settings.region, grid)
+        frames = _checked(itertools.chain([first], frames), grid)
+        self._cuts: list[int] = []
+        self._shaken = longest = 0
+        results: Iterator[Separated]
+        if settings.live:
+            self._model: Live | LookAhead = Live(grid, settings)
+            results = map(self._model.step, frames)
+        else:
+            self._model = LookAhead(grid, settings)
+            results = self._model.run(frames, ahead)
+        for index, result in enumerate(results):
+            if result.cut:
+                self._cuts.append(index)
+            self._shaken += result.shaken
+            age = index - (self._cuts[-1] if self._cuts else 0)
+            if age >= longest:
+                longest, self._still = age, result
+            yield result
 
     def still(self) -> Frame:
-        """One clean picture of the background, once `run` has ended."""
-        return self._still
+        """One clean picture of the background: that of the longest scene, at its end."""
+        if self._still is None:
+            raise InputError("There is no background yet: separate at least one frame first.")
+        return self._still.background()
 
     def choices(self) -> dict[str, Any]:
-        """Every automatic choice, as plain JSON values, once `run` has ended."""
-        return {"method": self.settings.method, "rank": 1, "window": 100, "scene_cuts": []}
+        """Every automatic choice of a finished run, as plain JSON values."""
+        model, settings, grid = self._model, self.settings, self._model.grid
+        if isinstance(model, Live):
+            fitted = {"method": "online", "rank": 1 + model.learned}
+        else:
+            fitted = {
+                "method": settings.method,
+                "rank": int(np.max(model.ranks)),
+                "window": model.window,
+                "step": model.step,
+                "tiles": settings.tiles,
+                "look_ahead": model.capacity,
+            }
+        return fitted | {
+            "reduction": grid.factor,
+            "threshold": settings.threshold or THRESHOLD,
+            "min_area": min_area(grid, settings),
+            "shaken_frames": self._shaken,
+            "scene_cuts": self._cuts,
+        }
+
+
+def _checked(frames: Iterable[Frame], grid: Grid) -> Iterator[Frame]:
+    for index, frame in enumerate(frames):
+        check_size(f"Frame {index}", frame.y, grid)
+        yield Frame(*map(frozen, frame))

@@ -1,0 +1,189 @@
+"""How far each cell is from the background, measured against that cell's own noise.
+
+Five measures are taken: luma and chroma at the cell, the same averaged over its neighbourhood
+(where ripples cancel and objects do not), and the change of texture. Each cell learns the usual
+size of each measure.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksplit.support.jit import jit
+from ranksplit.video.grid import Grid
+
+THRESHOLD = 5.0
+# Grey levels that each measure is allowed in the quietest footage, for the sake of compression.
+_FLOORS = np.array([1.5, 1.0, 0.7, 0.6, 1.5], np.float32)
+_FIRST_NOISE = np.array([3.0, 1.5, 1.5, 0.9, 3.0], np.float32)
+_NOISE_SHARE = np.float32(0.7)  # Of a measure's mean size, which is its unit.
+_LIGHT_SHARE = np.float32(0.02)  # Of the luma: flicker that the background does not follow.
+_EDGE_SHARE = np.float32(0.05)  # Of the slope: edges tremble.
+_CLIP = np.float32(3)  # Noise units beyond which a residual teaches no more.
+_NOISE_RATE = np.float32(0.01)
+_PLATE_RATE = np.float32(0.02)
+_HALO = np.float32(0.15)  # Under this share of the contrast nearby, a change is a blurred edge.
+_OUTLINE = np.float32(0.3)  # The same for the outline that is reported.
+_MOST, _LEAST = np.float32(1.5), np.float32(-1)
+_STRONG = np.float32(0.7)
+_LINK, _EDGE = np.float32(0.9), np.float32(12)
+_CHROMA = np.float32(2)  # A step in U or V is as plain to see as twice that step in Y.
+
+
+class Evidence(NamedTuple):
+    """Flat planes. Scores are positive for an object and negative for the background."""
+
+    change: np.ndarray  # A score that includes faint fringes.
+    outline: np.ndarray  # A score that leaves them out.
+    strength: np.ndarray  # Zero unless the cell is well beyond the threshold.
+    contrast: np.ndarray  # The largest distance in colour nearby.
+    links: np.ndarray  # For `Grid.spread`.
+    measures: np.ndarray  # The five measures, in grey levels.
+
+
+class Noise:
+    """The usual size of each measure at each cell.
+
+    `seen` counts the frames behind a cell's noise, and `settled` those behind its plate.
+    """
+
+    def __init__(self, grid: Grid, threshold: float) -> None:
+        self.grid, self.threshold = grid, np.float32(threshold)
+        self.own = grid.planes(5) + _FIRST_NOISE[:, None]
+        self.pooled = self.own.copy()
+        self.seen, self.settled = grid.planes(2)
+
+    def pool(self) -> None:
+        """A cell is allowed its neighbours' noise as well, since waves and leaves move about."""
+        np.maximum(self.own, self.grid.blur(self.grid.blur(self.own), 3), out=self.pooled)
+
+    def weigh(self, x: np.ndarray, background: np.ndarray, slopes: np.ndarray) -> Evidence:
+        """Compare a frame with its background, whose slopes across and down are given."""
+        grid = self.grid
+        fine, links = np.empty((5, grid.cells), np.float32), grid.planes(2)
+        _differences(x, background, grid.blur(x[0]), grid.blur(background[0]), fine)
+        for offset, out in zip((1, grid.width), links, strict=True):
+            _links(x, background, offset, out)
+        near = grid.blur(fine)
+        contrast = grid.widen(grid.widen(near[4]))
+        measures, scores = np.empty_like(fine), np.empty((3, grid.cells), np.float32)
+        _measures(fine, near[3], grid.blur(near[:3], 2), measures)
+        _scores(measures, self.pooled, background[0], slopes, self.threshold, scores[0])
+        _bound(fine[4], contrast, scores[0], scores[1], scores[2])
+        return Evidence(scores[0], scores[1], scores[2], contrast, links, measures)
+
+    def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> np.ndarray:
+        """Learn from the cells that are free of objects. Returns the rate for each cell's plate."""
+        self.seen += free
+        self.settled += free
+        share = np.maximum(1 / (self.seen + 1), frames * _NOISE_RATE) * free
+        _follow(evidence.measures, self.pooled, share, self.own)
+        return np.maximum(1 / (self.settled + 1), frames * _PLATE_RATE)
+
+    def bounded(self, x: np.ndarray, expected: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """The residual, clipped to a few noise units, and zero where a cell is not free."""
+        out = np.empty_like(x)
+        _bounded(x, expected, self.pooled[0], free, out)
+        return out
+
+
+@jit
+def _differences(
+    x: np.ndarray, b: np.ndarray, x_near: np.ndarray, b_near: np.ndarray, out: np.ndarray
+) -> None:
+    """Rows of `out`: luma, two chroma, texture, and the distance in colour."""
+    lift, zero, half, one = np.float32(4), np.float32(0), np.float32(0.5), np.float32(1)
+    for i in range(len(x_near)):
+        gain = (x_near[i] + lift) / (max(b_near[i], zero) + lift)
+        gain = min(max(gain, np.float32(0.3)), np.float32(2))
+        # Shade drains colour, but not in proportion.
+        drained = half + half * min(max(gain, half), one)
+        y, u, v = x[0, i] - b[0, i], x[1, i] - b[1, i], x[2, i] - b[2, i]
+        texture = abs(x[0, i] + lift - gain * (b[0, i] + lift))
+        out[1, i], out[2, i] = x[1, i] - drained * b[1, i], x[2, i] - drained * b[2, i]
+        out[0, i], out[3, i] = y, texture
+        out[4, i] = np.sqrt(y * y + _CHROMA * _CHROMA * (u * u + v * v))
+
+
+@jit
+def _links(x: np.ndarray, b: np.ndarray, offset: int, out: np.ndarray) -> None:
+    """An object's outline is an edge both in the frame and in its residual."""
+    for n in range(len(out) - offset):
+        i, j = np.uint64(n), np.uint64(n) + np.uint64(offset)
+        y, u, v = x[0, j] - x[0, i], x[1, j] - x[1, i], x[2, j] - x[2, i]
+        seen = abs(y) + _CHROMA * (abs(u) + abs(v))
+        y, u, v = y - b[0, j] + b[0, i], u - b[1, j] + b[1, i], v - b[2, j] + b[2, i]
+        edge = min(seen, abs(y) + _CHROMA * (abs(u) + abs(v))) / _EDGE
+        out[i] = _LINK / (np.float32(1) + edge * edge)
+
+
+@jit
+def _measures(fine: np.ndarray, texture: np.ndarray, wide: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(texture)):
+        out[0, i], out[2, i], out[4, i] = abs(fine[0, i]), abs(wide[0, i]), texture[i]
+        out[1, i] = np.sqrt(fine[1, i] * fine[1, i] + fine[2, i] * fine[2, i])
+        out[3, i] = np.sqrt(wide[1, i] * wide[1, i] + wide[2, i] * wide[2, i])
+
+
+@jit
+def _scores(
+    measures: np.ndarray,
+    noise: np.ndarray,
+    luma: np.ndarray,
+    slopes: np.ndarray,
+    threshold: float,
+    out: np.ndarray,
+) -> None:
+    """The sum of the squared measures in noise units, over the squared threshold."""
+    for i in range(len(out)):
+        out[i] = 0
+    for k in range(5):
+        lit = _LIGHT_SHARE * _LIGHT_SHARE * np.float32(k == 0 or k == 2)
+        edged = _EDGE_SHARE * _EDGE_SHARE * np.float32(k == 0 or k == 4)
+        floor = _FLOORS[k] * _FLOORS[k]
+        # An average cannot count for much more than the cell itself, or objects would grow.
+        own = k - 2 if k == 2 or k == 3 else k
+        for i in range(len(out)):
+            size, usual = min(measures[k, i], np.float32(1.5) * measures[own, i]), noise[k, i]
+            variance = _NOISE_SHARE * _NOISE_SHARE * usual * usual + lit * luma[i] * luma[i]
+            variance += floor + edged * (slopes[0, i] * slopes[0, i] + slopes[1, i] * slopes[1, i])
+            out[i] += size * size / (variance * threshold * threshold)
+
+
+@jit
+def _bound(
+    distance: np.ndarray,
+    contrast: np.ndarray,
+    change: np.ndarray,
+    outline: np.ndarray,
+    strength: np.ndarray,
+) -> None:
+    """Turn each squared ratio q into the bounded score (q - 1) / (q + 1)."""
+    one = np.float32(1)
+    for i in range(len(change)):
+        share = (distance[i] + np.float32(0.5)) / (contrast[i] + np.float32(0.1))
+        loose, tight = share * share / (_HALO * _HALO), share * share / (_OUTLINE * _OUTLINE)
+        loose, tight = min(change[i], loose * loose), min(change[i], tight * tight)
+        loose, tight = (loose - one) / (loose + one), (tight - one) / (tight + one)
+        change[i], outline[i] = max(_MOST * loose, _LEAST), max(_MOST * tight, _LEAST)
+        strength[i] = max(loose - _STRONG, np.float32(0)) / (one - _STRONG)
+
+
+@jit
+def _follow(measures: np.ndarray, pooled: np.ndarray, rate: np.ndarray, own: np.ndarray) -> None:
+    for k in range(5):
+        floor = _FLOORS[k]
+        for i in range(len(rate)):
+            most = _CLIP * (_NOISE_SHARE * pooled[k, i] + floor)
+            # A cell with no noise at all would decay into denormal numbers, which are slow.
+            own[k, i] += rate[i] * (min(measures[k, i], most) + np.float32(1e-3) - own[k, i])
+
+
+@jit
+def _bounded(
+    x: np.ndarray, expected: np.ndarray, noise: np.ndarray, free: np.ndarray, out: np.ndarray
+) -> None:
+    for k in range(3):
+        for i in range(len(free)):
+            most = _CLIP * (_NOISE_SHARE * noise[i] + np.float32(2.5)) * np.float32(free[i])
+            out[k, i] = min(max(x[k, i] - expected[k, i], -most), most)

@@ -1,0 +1,196 @@
+"""Separates frames with the help of those that follow, in a bounded buffer."""
+
+import copy
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksplit.support.errors import InputError
+from ranksplit.video.cuts import Look
+from ranksplit.video.frames import Frame
+from ranksplit.video.grid import ZERO, Grid
+from ranksplit.video.scene import LEARNED, Scene
+from ranksplit.video.settings import Settings
+from ranksplit.video.watcher import Separated, Watcher
+from ranksplit.video.windows import components
+
+_BUFFER_BYTES, _MOST_BYTES = 400e6, 16e9  # By default, and for a window that the user asks for.
+_HORIZON = 3000  # Frames: the background is what the next minute or two show.
+_WINDOW = 300
+_WINDOW_SAMPLES = 16
+_PLATE_SAMPLES = 32
+_REHEARSAL = 64  # Frames that the noise is learned from before the first result.
+_DETAIL_EVERY = 8
+_FAR_SAMPLES, _FAR_APART = 16, 60  # From beyond the buffer.
+
+
+class Waiting(NamedTuple):
+    """A frame in the buffer."""
+
+    frame: Frame
+    cells: np.ndarray
+    cut: bool
+
+
+class LookAhead:
+    """The model that rehearses each scene first, and fits each window before it plays."""
+
+    def __init__(self, grid: Grid, settings: Settings) -> None:
+        self.grid, self.settings = grid, settings
+        frame_bytes = 1.5 * grid.size[0] * grid.size[1] + 3 * grid.cells
+        self.capacity = int(np.clip(_BUFFER_BYTES // frame_bytes, 2, _HORIZON))
+        self.window = settings.window or max(min(_WINDOW, self.capacity), settings.step or 0)
+        self.step = settings.step or max(1, self.window * 3 // 4)
+        self.capacity = max(self.capacity, self.window)
+        self._most = int(_MOST_BYTES // frame_bytes)
+        self.ranks: list[int] = []
+        self.watcher: Watcher | None = None
+
+    def run(
+        self, frames: Iterable[Frame], ahead: Iterable[tuple[int, Frame]]
+    ) -> Iterator[Separated]:
+        """One result for each frame."""
+        incoming, far = self._read(frames), iter(ahead)
+        buffer: deque[Waiting] = deque()
+        for index in itertools.count():
+            for waiting in itertools.islice(incoming, self.capacity - len(buffer)):
+                buffer.append(waiting)
+                if len(buffer) > self._most:
+                    raise InputError(
+                        f"A window of {self.window} frames of this size needs too much memory: "
+                        f"choose at most {self._most}."
+                    )
+            if not buffer:
+                return
+            if self.watcher is None or buffer[0].cut or self.watcher.lost:
+                scene = _same_scene(buffer, self.capacity)
+                if len(scene) == self.capacity:
+                    scene += self._beyond(far, index + len(scene), scene[-1])
+                self.watcher, age = self._rehearse(scene, first=index == 0), 0
+                self._newest = 0
+            if age % self.step == 0:
+                self._fit(self.watcher.scene, _same_scene(buffer, self.window))
+            self._blend(self.watcher.scene, age)
+            head = buffer.popleft()
+            result = self.watcher.step(head.frame, head.cells)
+            result.cut, age = head.cut, age + 1
+            yield result
+
+    def _read(self, frames: Iterable[Frame]) -> Iterator[Waiting]:
+        look = None
+        for frame in frames:
+            cells = self.grid.shrink(frame)
+            last, look = look, Look(self.grid, cells)
+            yield Waiting(frame, cells, last is not None and look.differs(last))
+
+    def _beyond(self, far: Iterator[tuple[int, Frame]], start: int, last: Waiting) -> list[Waiting]:
+        """A few frames of the same scene from past the buffer, which ends before `start`."""
+        found: list[Waiting] = []
+        look, due = Look(self.grid, last.cells), start
+        for index, frame in far:
+            if index < due:
+                continue
+            cells = self.grid.shrink(frame)
+            if Look(self.grid, cells).differs(look):
+                break
+            found.append(Waiting(frame, cells, False))
+            due = index + _FAR_APART
+            if len(found) == _FAR_SAMPLES or index > start + _HORIZON:
+                break
+        return found
+
+    def _rehearse(self, scene: list[Waiting], *, first: bool) -> Watcher:
+        """A watcher that has played the scene backwards, and so is ready for its first frame."""
+        grid, settings = self.grid, self.settings
+        learned = LEARNED if settings.rank is None else 0
+        near, far = scene[: self.capacity], scene[self.capacity :]
+        if first and settings.background is not None:
+            watcher = Watcher.given(grid, settings.background, settings, learned)
+        else:
+            samples = _evenly(near, _PLATE_SAMPLES - len(far)) + far
+            watcher = Watcher(grid, self._plate(samples), settings, learned)
+            watcher.scene.noise.settled += 10
+        # The nearer the start, the closer together.
+        places = np.linspace(0, 1, _REHEARSAL) ** 1.5 * (len(near) - 1)
+        rehearsed = [near[place] for place in sorted(set(places.astype(int)))] + far
+        for count, waiting in enumerate(reversed(rehearsed)):
+            view = watcher.scene.step(waiting.cells, thorough=True)
+            if count % _DETAIL_EVERY == 0:
+                watcher.detail.learn(waiting.frame, view)
+            else:
+                watcher.detail.fill(waiting.frame, view)
+        return watcher
+
+    def _plate(self, samples: list[Waiting]) -> np.ndarray:
+        """The empty scene, even where objects hide it in most of the samples.
+
+        The median holds whatever stood still for long. One pass over the samples finds those
+        things by their ghosts. A second averages each cell over the samples with no object near.
+        """
+        grid = self.grid
+        stack = np.array([sample.cells for sample in _evenly(samples, 15)])
+        scene = Scene(grid, _middle(stack) - ZERO, self.settings, LEARNED)
+        scene.noise.settled += 1
+        for sample in samples:
+            scene.step(sample.cells, thorough=True)
+        total, weight = grid.planes(3), grid.planes(1)[0]
+        for sample in reversed(samples):
+            view = scene.step(sample.cells, thorough=True)
+            crowded = view.hidden.astype(np.float32)
+            for step in (2, 3, 6):
+                crowded = grid.blur(crowded, step)
+            residual = view.x - view.background
+            share = (1 - np.float32(0.99) * view.hidden) / (1 + np.square(50 * crowded))
+            total += share * (scene.low_rank.plate + residual / max(view.gain, 0.1))
+            weight += share
+        return total / weight
+
+    def _fit(self, scene: Scene, window: list[Waiting]) -> None:
+        """Add the window's components to the basis, beside those of the window before."""
+        scout, low_rank = copy.deepcopy(scene, {id(self.grid): self.grid}), scene.low_rank
+        samples = _evenly(window, max(_WINDOW_SAMPLES, 2 * (self.settings.rank or 0)))
+        views = [scout.step(sample.cells, thorough=True) for sample in samples]
+        pictures, rank = components(self.grid, low_rank.plate, views, self.settings)
+        kept = low_rank.basis[len(low_rank.basis) - self._newest :]
+        low_rank.basis = np.concatenate([low_rank.basis[: low_rank.learned], kept, pictures])
+        low_rank.trust = np.ones(len(low_rank.basis))
+        self._newest = len(pictures)
+        self.ranks.append(rank)
+
+    def _blend(self, scene: Scene, age: int) -> None:
+        """Across the overlap, move the trust from the older window's components to the newer's."""
+        low_rank = scene.low_rank
+        older = slice(low_rank.learned, len(low_rank.basis) - self._newest)
+        overlap = max(min(self.window - self.step, self.step), self.step // 8)
+        share = (age % self.step + 1) / (overlap + 1) if age >= self.step else 1
+        if share < 1:
+            # Cubed, since the data outweigh all but a faint trust.
+            low_rank.trust[older], low_rank.trust[older.stop :] = (1 - share) ** 3, share**3
+        else:
+            if older.stop > older.start:
+                low_rank.basis = np.delete(low_rank.basis, older, axis=0)
+            low_rank.trust = np.ones(len(low_rank.basis))
+
+
+def _same_scene(buffer: deque[Waiting], most: int) -> list[Waiting]:
+    """The buffer's first frames, up to the next cut."""
+    rest = itertools.islice(buffer, 1, most)
+    return [buffer[0], *itertools.takewhile(lambda waiting: not waiting.cut, rest)]
+
+
+def _evenly(frames: list[Waiting], most: int) -> list[Waiting]:
+    places = np.linspace(0, len(frames) - 1, min(most, len(frames)))
+    return [frames[round(place)] for place in places]
+
+
+def _middle(stack: np.ndarray) -> np.ndarray:
+    """The median along the first axis, by a sorting network, which is quick for a short one."""
+    layers = list(stack)
+    for turn in range(len(layers)):
+        for k in range(turn % 2, len(layers) - 1, 2):
+            pair = layers[k], layers[k + 1]
+            layers[k], layers[k + 1] = np.minimum(*pair), np.maximum(*pair)
+    return layers[len(layers) // 2]

@@ -1,0 +1,167 @@
+"""One scene's model at the reduced size: explain a frame, find its objects, learn from the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksplit.imaging.registration import Motion, Reference, outside, warp
+from ranksplit.video.evidence import THRESHOLD, Evidence, Noise
+from ranksplit.video.ghosts import Ghosts
+from ranksplit.video.grid import ZERO, Grid
+from ranksplit.video.lowrank import Fit, LowRank
+from ranksplit.video.regions import Regions
+from ranksplit.video.settings import Settings
+from ranksplit.video.shadows import Shadows
+
+LEARNED = 3  # Basis pictures, beside the plate, unless a rank is given.
+_YOUNG = 32  # For so many frames the model learns from every one, and then from every second.
+_PERSISTENCE = np.float32(0.2)  # Added to the score of cells that had changed a frame ago.
+_CHANGE_LEVEL = 0.0
+_OBJECT_LEVEL = np.float32(0.3)
+_LEAST_STRENGTH, _STRONG_SHARE = 3.0, 0.05  # Of a region: in cells, and as a share of its area.
+_LIGHT, _LIGHT_VOTES = 0.55, 5.0  # A region that keeps this share of the texture is only light.
+_HOLE = 0.3  # Holes under this share of a region are camouflage.
+_LEAST_SHIFT = 0.3  # Cells. The low-rank part follows smaller shifts by itself.
+
+
+class View(NamedTuple):
+    """What the model made of one frame. Planes are in the plate's position, not the frame's."""
+
+    x: np.ndarray
+    background: np.ndarray
+    score: np.ndarray | None  # Positive on objects; None if there are none.
+    contrast: np.ndarray
+    hidden: np.ndarray  # Cells that showed nothing reliable of the background.
+    renewed: np.ndarray | None  # Cells whose background was replaced.
+    motion: Motion
+    gain: float
+
+
+class Scene:
+    """The background of one fixed view, started from a plate of (3, cells)."""
+
+    def __init__(self, grid: Grid, plate: np.ndarray, settings: Settings, learned: int) -> None:
+        self.grid, self.frames, self.grey = grid, 0, settings.grey
+        self.low_rank = LowRank(grid, plate, learned)
+        self.noise = Noise(grid, settings.threshold or THRESHOLD)
+        self.shadows = Shadows(grid, not self.grey and bool(plate[1:].std(axis=1).max() > 0.5))
+        self.ghosts = Ghosts(grid, plate)
+        self.changed = self.hidden = np.zeros(grid.cells, bool)
+        self._reference: Reference | None = None
+        self._usual_scale, self._shaken = 2.0, 0
+
+    def step(self, cells: np.ndarray, *, thorough: bool = False, learn: bool = True) -> View:
+        """Take the next frame, as `Grid.shrink` gives it. `thorough` is for frames far apart."""
+        grid, low_rank = self.grid, self.low_rank
+        self.frames += 1
+        thorough = thorough or self.frames <= _YOUNG
+        x, fit, motion, unseen = self._align(cells - ZERO)
+        mixed = low_rank.mix(fit)
+        background = low_rank.relight(x, mixed, self.hidden | unseen, fit)
+        if motion:
+            np.copyto(x, background, where=unseen)
+        # With `grey` the background keeps its colour, but colour is no evidence.
+        compared = np.vstack([x[:1], background[1:]]) if self.grey else x
+        evidence = self.noise.weigh(compared, background, low_rank.slopes[1:3])
+        score = self._detect(compared, background, evidence)
+
+        renewed = None
+        if learn and (thorough or self.frames % 2):
+            noise = self.noise
+            renewed = self.ghosts.find(x, background, self.changed, noise.pooled[0], noise.settled)
+        if renewed is not None:
+            self._renew(renewed, x, background, mixed, fit)
+            evidence.measures[:, renewed] = 0
+            if score is not None:
+                score[renewed] = -1
+        self.hidden = grid.widen(self.changed)
+        hidden = self.hidden | unseen
+        if learn and self.frames > 1 and (thorough or not self.frames % 2):
+            self._learn(x, mixed, fit, evidence, ~hidden, 1 if thorough else 2)
+        if thorough or not self.frames % 8:
+            self.noise.pool()
+            low_rank.refresh()
+        gain = 1 + float(fit.amounts[0])
+        return View(x, background, score, evidence.contrast, hidden, renewed, motion, gain)
+
+    def _align(self, x: np.ndarray) -> tuple[np.ndarray, Fit, Motion, np.ndarray]:
+        """Fit the frame, after undoing any shake. Registration runs only when there are signs."""
+        grid, motion = self.grid, Motion()
+        unseen = np.zeros(grid.cells, bool)
+        fit = self.low_rank.fit(x, self.hidden)
+        shift = float(np.abs(fit.amounts[2:4]).max())
+        if self._shaken or shift > _LEAST_SHIFT / 2 or fit.scale > 1.5 * self._usual_scale:
+            if self._reference is None or self.frames >= self._reference_due:
+                plate = self.low_rank.plate[0].reshape(grid.shape)
+                self._reference = Reference(plate, rotation=True, patches=60)
+                self._reference_due: int = self.frames + min(self.frames, 64)
+            motion = self._reference.estimate(x[0].reshape(grid.shape))
+        self._shaken = max(self._shaken - 1, 0)
+        if motion.largest(grid.shape) < _LEAST_SHIFT:
+            motion = Motion()
+        else:
+            self._shaken = _YOUNG
+            planes = x.reshape(3, *grid.shape)
+            x = np.stack([warp(plane, motion, cubic=True) for plane in planes]).reshape(3, -1)
+            grid.crop(unseen)[:] = outside(grid.crop(unseen).shape, motion)
+            unseen = grid.widen(grid.widen(unseen)) & ~grid.inside | unseen
+            fit = self.low_rank.fit(x, self.hidden | unseen)
+        self._usual_scale += 0.1 * (fit.scale - self._usual_scale)
+        return x, fit, motion, unseen
+
+    def _detect(self, x: np.ndarray, background: np.ndarray, seen: Evidence) -> np.ndarray | None:
+        """Set `changed`, which the model must not learn from, and score the objects within it."""
+        grid = self.grid
+        before = _PERSISTENCE * self.changed
+        self.changed = grid.spread(seen.change + before, seen.links) > _CHANGE_LEVEL
+        if not self.changed.any():
+            return None
+        sums = grid.planes(3)
+        sums[0] = seen.strength
+        self.shadows.agreement(x, background, sums[1:])
+        candidates, self.changed = self.changed, self._convincing(self.changed, sums)
+        if not self.changed.any():
+            return None
+        score = seen.outline + before
+        self.shadows.discount(x, background, sums[1:], seen.measures[4], candidates, score)
+        sums[0] *= score > 0
+        score = grid.spread(score, seen.links) - _OBJECT_LEVEL
+        objects = self._convincing((score > 0) & self.changed, sums)
+        if not objects.any():
+            return None
+        return np.where(objects, np.maximum(score, 0.15), np.minimum(score, -0.15))
+
+    def _convincing(self, mask: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """Keep the regions that have a strong core and are not mere light, and fill their holes."""
+        regions = Regions(mask.reshape(self.grid.shape))
+        strength, agreed, votes = regions.totals(sums)
+        keep = strength > np.maximum(_LEAST_STRENGTH, _STRONG_SHARE * regions.area)
+        keep &= agreed < _LIGHT * votes + _LIGHT_VOTES
+        return regions.paint(regions.with_holes(keep, _HOLE))
+
+    def _renew(
+        self, where: np.ndarray, x: np.ndarray, background: np.ndarray, mixed: np.ndarray, fit: Fit
+    ) -> None:
+        at = np.flatnonzero(where)
+        self.low_rank.plate[:, at] = x[:, at] / max(1 + fit.amounts[0], 0.1)
+        self.low_rank.basis[:, :, at] *= 0.01
+        self.noise.settled[at] = 2
+        background[:, at] = mixed[:, at] = x[:, at]
+        self.changed = self.changed & ~where
+
+    def _learn(
+        self,
+        x: np.ndarray,
+        mixed: np.ndarray,
+        fit: Fit,
+        evidence: Evidence,
+        free: np.ndarray,
+        frames: int,
+    ) -> None:
+        residual = self.noise.bounded(x, mixed, free)
+        rate = self.noise.learn(evidence, free, frames)
+        self.low_rank.learn(fit, residual)
+        plate = self.low_rank.plate
+        plate *= 1 + 0.02 * frames * fit.amounts[0]
+        residual *= rate
+        plate += residual

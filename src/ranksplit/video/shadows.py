@@ -1,0 +1,98 @@
+"""Tells shadows and patches of light from objects, by what they do to the background's texture.
+
+Light leaves the slopes of log luma as they were, and an object replaces them. So among changed
+cells of one darkening and one tint, the mean agreement of those slopes with the background's
+estimates the share that are only shadow. The table of these shares is learned from the footage,
+and then speaks for cells that have no texture of their own.
+"""
+
+import numpy as np
+
+from ranksplit.support.jit import jit
+from ranksplit.video.grid import Grid
+
+_DEPTHS = 20  # Steps of darkening, from twice as bright to a sixth as bright.
+_TINTS = (np.float32(3), np.float32(7))  # Grey levels of chroma that part three kinds of tint.
+_MEMORY = 0.995
+_PRIOR, _PRIOR_VOTES = 0.4, 20.0  # In colour footage, a slight untinted darkening is a shadow.
+_SHADOW = 0.2  # The agreement at which shadow and object are as likely; noise keeps it below 1/2.
+_STEEPNESS, _LEAST = 4.0, -0.5
+_FLAT, _ROUGH = np.float32(0.05), np.float32(20)  # Shadow is smooth, to this share of the luma.
+_FAINT, _CLEAR = np.float32(0.015), np.float32(0.05)  # Slopes of log luma, for each cell.
+_LIFT = np.float32(4)
+
+
+class Shadows:
+    """What shadows look like in one scene."""
+
+    def __init__(self, grid: Grid, colour: bool) -> None:
+        self.grid = grid
+        self.votes = np.zeros((2, 3 * _DEPTHS))
+        self._prior = np.zeros(3 * _DEPTHS)
+        self._prior[5:9] = colour * _PRIOR * _PRIOR_VOTES
+
+    def agreement(self, x: np.ndarray, background: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out` with each cell's weighted agreement, and the weight: how textured it is."""
+        _agreement(x[0], background[0], self.grid.width, out[0], out[1])
+
+    def discount(
+        self,
+        x: np.ndarray,
+        background: np.ndarray,
+        agreement: np.ndarray,
+        texture: np.ndarray,
+        changed: np.ndarray,
+        score: np.ndarray,
+    ) -> None:
+        """Learn from the inside of `changed`, and lower the `score` of cells like shadow."""
+        grid = self.grid
+        kinds = np.empty(grid.cells, np.uint8)
+        _kinds(x, background, kinds)
+        inner = np.flatnonzero(~grid.widen(grid.widen(~changed)))
+        self.votes *= _MEMORY
+        for votes, plane in zip(self.votes, agreement, strict=True):
+            votes += np.bincount(kinds[inner], plane[inner], len(votes))
+        shares = (self.votes[0] + self._prior) / (self.votes[1] + _PRIOR_VOTES)
+        limits = np.maximum(_STEEPNESS * (1 - shares / _SHADOW), _LEAST).astype(np.float32)
+        _limit(limits, kinds, texture, x[0], score)
+
+
+@jit
+def _agreement(
+    x: np.ndarray, b: np.ndarray, width: int, agreed: np.ndarray, weights: np.ndarray
+) -> None:
+    a, d = np.uint64(1), np.uint64(width)
+    for n in range(len(x) - 2 * width):
+        i = np.uint64(n) + d
+        x_level = abs(x[i - a] + x[i + a] + x[i - d] + x[i + d]) / np.float32(2) + _LIFT + _LIFT
+        b_level = abs(b[i - a] + b[i + a] + b[i - d] + b[i + d]) / np.float32(2) + _LIFT + _LIFT
+        x_across, x_down = (x[i + a] - x[i - a]) / x_level, (x[i + d] - x[i - d]) / x_level
+        b_across, b_down = (b[i + a] - b[i - a]) / b_level, (b[i + d] - b[i - d]) / b_level
+        known = b_across * b_across + b_down * b_down
+        weight = known / (known + _CLEAR * _CLEAR) * np.float32(known > _FAINT * _FAINT)
+        both = known + x_across * x_across + x_down * x_down + np.float32(1e-9)
+        agreed[i] = np.float32(2) * weight * (x_across * b_across + x_down * b_down) / both
+        weights[i] = weight
+
+
+@jit
+def _kinds(x: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    zero = np.float32(0)
+    for i in range(len(out)):
+        seen, known = max(x[0, i], zero) + _LIFT, max(b[0, i], zero) + _LIFT
+        depth = np.float32(5) + np.float32(_DEPTHS) * (known - seen) / (known + seen)
+        gain = min(seen / known, np.float32(1))
+        u, v = x[1, i] - gain * b[1, i], x[2, i] - gain * b[2, i]
+        tint = np.sqrt(u * u + v * v)
+        tints = np.float32(tint > _TINTS[0]) + np.float32(tint > _TINTS[1])
+        out[i] = min(max(depth, zero), np.float32(_DEPTHS - 1)) + np.float32(_DEPTHS) * tints
+
+
+@jit
+def _limit(
+    limits: np.ndarray, kinds: np.ndarray, texture: np.ndarray, luma: np.ndarray, score: np.ndarray
+) -> None:
+    for i in range(len(score)):
+        if score[i] > _LEAST:
+            rough = max(texture[i] / (abs(luma[i]) + np.float32(10)) - _FLAT, np.float32(0))
+            score[i] = min(score[i], limits[kinds[i]] + _ROUGH * rough)

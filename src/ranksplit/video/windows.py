@@ -1,0 +1,70 @@
+"""The low-rank part of a window of frames, found by the package's solvers.
+
+The solver splits a matrix of frames by sampled cells, with known objects as missing entries. Its
+scores say how much of each component a frame holds, and regressing every cell on them extends the
+components to the whole picture.
+"""
+
+import numpy as np
+
+from ranksplit import api
+from ranksplit.video.grid import Grid
+from ranksplit.video.scene import LEARNED, View
+from ranksplit.video.settings import Settings
+
+_COLUMNS = 600  # Cells that the solver sees: far more than the frames, which is all that it needs.
+_LEAST_FRAMES = 4
+_TOL, _MAX_ITER = 1e-3, 30  # Eight-bit footage holds no more precision.
+_LEAST_SPREAD = 0.5  # Grey levels. A component that varies less is noise.
+
+
+def components(
+    grid: Grid, plate: np.ndarray, views: list[View], settings: Settings
+) -> tuple[np.ndarray, int]:
+    """Pictures (k, 3, cells) whose amounts have unit variance, and the largest rank of a tile."""
+    found, rank = [np.empty((0, 3, grid.cells), np.float32)], 1
+    if len(views) < _LEAST_FRAMES or settings.rank == 1 or not hasattr(api, "METHODS"):
+        return found[0], rank
+    hidden = np.array([view.hidden for view in views])
+    frames = np.array([view.x for view in views])
+    frames /= np.array([max(view.gain, 0.1) for view in views], np.float32)[:, None, None]
+    # What an object hides is taken to be as usual.
+    changes = (frames - plate) * ~hidden[:, None]
+    for weights in _tiles(grid, settings.tiles):
+        usable = np.flatnonzero((weights > 0.25) & grid.inside & (hidden.mean(axis=0) < 0.5))
+        if len(usable) < _LEAST_FRAMES:
+            continue
+        at = np.random.default_rng(0).permutation(usable)[:_COLUMNS]
+        scores = _scores(frames[:, 0][:, at], hidden[:, at], settings)
+        pictures = scores.T @ changes.reshape(len(views), -1) / len(views)
+        found.append(pictures.reshape(-1, 3, grid.cells) * weights)
+        rank = max(rank, 1 + len(pictures))
+    return np.concatenate(found), rank
+
+
+def _scores(matrix: np.ndarray, hidden: np.ndarray, settings: Settings) -> np.ndarray:
+    """Uncorrelated columns of unit variance that span how the low-rank part varies in time."""
+    rank = min(settings.rank or 1 + LEARNED, *matrix.shape)
+    options: dict = {"max_rank": rank}
+    if settings.method == "godec":
+        options = {"rank": rank, "sparsity": settings.sparsity}
+    elif settings.method == "auto" and settings.rank:
+        options = {"rank": rank}
+    # A frame that is wholly hidden would leave its row with nothing to fit.
+    hidden = hidden & (hidden.mean(axis=1, keepdims=True) < 0.9)
+    split = api.METHODS[settings.method](
+        matrix, mask=hidden, tol=_TOL, max_iter=_MAX_ITER, n_jobs=1, warn=False, **options
+    )
+    scores = np.asarray(split.scores, np.float64)
+    directions, spread, _ = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
+    directions = directions[:, spread > _LEAST_SPREAD * np.sqrt(matrix.size)][:, : rank - 1]
+    return (directions * np.sqrt(len(matrix))).astype(np.float32)
+
+
+def _tiles(grid: Grid, count: int) -> list[np.ndarray]:
+    """Overlapping tents that sum to one everywhere, so that tiles meet without seams."""
+    down, across = (
+        np.maximum(1 - np.abs(np.linspace(0, count - 1, side) - np.arange(count)[:, None]), 0)
+        for side in grid.shape
+    )
+    return [np.outer(a, b).astype(np.float32).reshape(-1) for a in down for b in across]
