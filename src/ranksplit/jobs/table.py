@@ -247,7 +247,7 @@ def _summary(
         "filled_cells": 0 if run.filled is None else missing - dead,
         "model": model,
         "saved_model": save_model,
-        "choices": found.choices,
+        "choices": {name: value for name, value in found.choices.items() if name != "roles"},
         "threshold": found.threshold,
         "row_threshold": found.row_threshold,
         "flagged_cells": len(run.flagged[0]),

@@ -15,6 +15,8 @@ FILES = ("scores.csv", "anomalies.csv", "events.csv", "columns.csv", "cleaned.cs
 
 # Scores keep this many digits, and estimates this many of their column's spread.
 _DIGITS = 7
+# cleaned.csv is written in batches, so that the table is never copied whole.
+_BATCH_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,9 @@ class TableRun:
         frame["expected"] = self.estimates(self.anomalies.expected, peak, column)
         return pl.DataFrame(frame)
 
-    def estimates(self, array: np.ndarray, places: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def estimates(
+        self, array: np.ndarray, places: np.ndarray, columns: np.ndarray | int
+    ) -> np.ndarray:
         """Cells of an array shaped like `values`, without digits that mean nothing."""
         cells, decimals = array[places, columns].astype(float), self._decimals[columns]
         # Dividing by an exact power of ten gives the float that prints shortest.
@@ -172,25 +176,36 @@ def _write_anomalies(run: TableRun, path: Path) -> None:
     write_csv(path, _with_keys(rows, keys, findings))
 
 
-def _write_cleaned(run: TableRun, path: Path) -> None:
-    cells = {column.name: column.standard() for column in run.table.columns}
+def _changes(run: TableRun) -> dict[str, tuple[np.ndarray, pl.Series]]:
+    """For each column that cleaning changes: the data rows, ascending, and their new text."""
     places, columns = run.flagged
     by_column = np.argsort(columns, kind="stable")
     ends = np.searchsorted(columns[by_column], np.arange(1, len(run.analysed)))
-    for j, flagged in enumerate(np.split(places[by_column], ends)):
+    changes = {}
+    for j, at in enumerate(np.split(places[by_column], ends)):
         column = run.analysed[j]
-        changes = [(run.anomalies.expected, flagged)]
+        new = run.estimates(run.anomalies.expected, at, j)
         if run.filled is not None and column.numbers.count():
             gaps = column.numbers.is_null().arg_true().to_numpy()
-            slots = run.timeline.slots
-            changes.append((run.filled, gaps if slots is None else slots[gaps]))
-        for source, at in changes:
-            if len(at):
-                new = pl.Series(run.estimates(source, at, np.full(len(at), j))).cast(pl.String)
-                cells[column.name] = cells[column.name].clone().scatter(run.timeline.rows(at), new)
-    header = run.table.dialect.header
-    write_csv(
-        path,
-        [(c.heading if header else c.name, cells[c.name]) for c in run.table.columns],
-        numeric=[j for j, c in enumerate(run.table.columns) if c.only_numbers],
-    )
+            gaps = gaps if run.timeline.slots is None else run.timeline.slots[gaps]
+            at, new = np.r_[at, gaps], np.r_[new, run.estimates(run.filled, gaps, j)]
+        if len(at):
+            rows = run.timeline.rows(at)
+            order = np.argsort(rows)
+            changes[column.name] = rows[order], pl.Series(new[order]).cast(pl.String)
+    return changes
+
+
+def _write_cleaned(run: TableRun, path: Path) -> None:
+    table, changes = run.table, _changes(run)
+    numeric = [j for j, column in enumerate(table.columns) if column.only_numbers]
+    for start in range(0, len(table), _BATCH_ROWS):
+        batch = []
+        for column in table.columns:
+            cells = column.standard(slice(start, start + _BATCH_ROWS))
+            if column.name in changes:
+                rows, new = changes[column.name]
+                first, stop = np.searchsorted(rows, [start, start + _BATCH_ROWS])
+                cells = cells.scatter(rows[first:stop] - start, new[first:stop])
+            batch.append((column.heading if table.dialect.header else column.name, cells))
+        write_csv(path, batch, numeric=numeric, append=start > 0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from ranksplit.anomalies.roles import EPOCH, number_role, text_role
 from ranksplit.io.tables import Column, Table
 from ranksplit.io.tables.model import counted, listed
 from ranksplit.io.tables.spellings import MISSING
@@ -23,28 +24,13 @@ ROLES = {
 }
 """Each role, and how a message puts it."""
 
-_STAMPS = {"timestamp", "datetime", "date", "datum", "日期", "时间戳"}
-_TIMES = _STAMPS | {"time", "t", "ts", "epoch", "step", "seconds", "zeit", "时间", "時間"}
-_CALENDAR = {"year", "month", "week", "day", "hour", "minute", "second"}
-_IDS = {"id", "uuid", "key", "index", "no", "nr", "serial", "zip", "postcode", "编号", "序号"}
-_LABELS = {"label", "labels", "class", "target", "y", "anomaly", "anomalous", "outlier", "fault"}
-_LABELS |= {"faulty", "failure", "fraud", "attack", "changepoint", "标签", "异常"}
 _NORMAL = ["0", "false", "no", "n", "normal", "ok", "good", "benign", "inlier", "正常"]
-# Seconds since 1970 in the years 2001 to 2033.
-_EPOCH = (1e9, 2e9)
-# A few rows may count up by chance.
-_FEWEST_COUNTED = 10
 
 _CODE = re.compile(r"-9+(\.9+|\.25)?|-[1-9]00+|999+(\.9+)?|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
 # A code repeats, and lies this many interquartile ranges beyond every real value.
 _FEWEST_REPEATS, _CODE_GAP = 3, 2.0
 # In one column alone, a code must be this common not to be a fault worth flagging.
 _LONE_SHARE = 0.05
-
-
-def _words(name: str) -> list[str]:
-    name = re.sub(r"[(\[].*", "", name)
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
 def pick(table: Table, names: Sequence[str]) -> list[Column]:
@@ -86,34 +72,19 @@ def assign_roles(
 
 
 def _role(column: Column, measure: bool) -> str:
-    words = _words(column.name)
-    ends = {words[0], words[-1]}
     if column.kind == "text":
-        return "time" if "".join(words) in _TIMES else "id" if words[-1] in _IDS else "text"
+        return text_role(column.name)
     if column.kind != "number":
         return column.kind
-    numbers = column.numbers.drop_nulls()
-    first, last = numbers[0], numbers[-1]
-    steady = first != last and numbers.is_sorted(descending=first > last)
-    low, high = numbers.min(), numbers.max()
-    epochs = any(_EPOCH[0] < low / unit <= high / unit < _EPOCH[1] for unit in (1, 1e3, 1e6, 1e9))  # type: ignore[operator]
-    if "".join(words) in _STAMPS or (ends & _TIMES and (steady or epochs)):
+    numbers = column.numbers.to_numpy()
+    if (
+        not column.heading
+        and column.numbers.is_sorted()
+        and EPOCH[0] < numbers[0] < numbers[-1] < EPOCH[1]
+    ):
         return "time"
-    if not measure:
-        return "id"
-    if steady and (column.name.lower() in _CALENDAR or (epochs and not column.heading)):
-        return "time"
-    head = numbers.head(1000)
-    if not (head == head.floor()).all():
-        return "analysed"
-    if column.name.lower() in _CALENDAR:
-        return "time"
-    if ends & _LABELS and (_is_binary(numbers) or words in (["label"], ["class"])):
-        return "label"
-    counts = steady and len(numbers) >= _FEWEST_COUNTED and (numbers.diff().abs() == 1).all()
-    # "NO" is also nitric oxide, which unlike a row number goes up and down.
-    named = words[-1] in _IDS and (words[-1] != "no" or len(words) > 1 or steady)
-    return "id" if named or counts else "analysed"
+    role = number_role(column.name, numbers)
+    return role if measure or role == "time" else "id"
 
 
 def _is_binary(numbers: pl.Series) -> bool:

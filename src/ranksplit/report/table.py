@@ -20,14 +20,16 @@ _COLOURS = np.array(
 _NO_DATA = (205, 205, 205)
 # Rows shown either side of an event, at the least.
 _MARGIN = 40
+# Over more rows than this, one line would hide the other, so their difference is drawn.
+_MOST_OVERLAID = 1000
 
 
 def findings(run: TableRun) -> list[str]:
     """The result in a few sentences."""
     cells = len(run.flagged[0])
     lines = [
-        f"Flagged {counted(cells, 'cell')} in {counted(len(run.events), 'event')}, and "
-        f"{run.flagged_rows:,} of {counted(len(run.table), 'row')}."
+        f"Flagged {run.flagged_rows:,} of {counted(len(run.table), 'row')} and "
+        f"{counted(cells, 'cell')}, in {counted(len(run.events), 'event')}."
     ]
     worst = run.columns.filter(run.columns["flagged"] > 0)["column"].head(3).to_list()
     if worst and len(run.analysed) > 1:
@@ -64,15 +66,16 @@ def write_report(run: TableRun, folder: Path) -> None:
 
     page.heading("Timeline" if run.timeline.ordered else "Rows")
     x_label, x_text = _axis(run, 0, n)
+    # One wild value would flatten everything else. Scores under 1 are those of typical rows.
+    log = bool(found.row_scores.max() > 30 * found.row_threshold > 30)
     page.charts(
         Chart(
             "Score of each row; rows above the dashed line are flagged",
-            {"score": found.row_scores},
+            {"score": np.maximum(found.row_scores, 1) if log else found.row_scores},
             x_label=x_label,
             x_text=x_text,
             level=found.row_threshold,
-            # One wild value would flatten everything else.
-            log=bool(found.row_scores.max() > 30 * found.row_threshold > 0),
+            log=log,
             wide=True,
         )
     )
@@ -152,32 +155,33 @@ def _heat_map(run: TableRun, x_text: Callable[[float], str]) -> Picture:
 def _series(run: TableRun, j: int) -> list[Chart]:
     """A sensor's whole record, and a close look at its worst event."""
     name, n = run.analysed[j].name, len(run.values)
-    events = [event for event in run.anomalies.events if j in event.columns][:_SHADED]
-    views = [(name, 0, n)]
-    if events:
-        worst = events[0]
-        margin = max(_MARGIN, (worst.stop - worst.start) // 2)
-        title = f"{name}: its worst event ({worst.kind})"
-        views.append((title, max(0, worst.start - margin), min(n, worst.stop + margin)))
-    charts = []
-    for title, start, stop in views:
+    observed, expected = run.values[:, j], run.anomalies.expected[:, j]
+    events = [event for event in run.anomalies.events if j in event.columns]
+    events = ([event for event in events if event.kind != "whole row"] or events)[:_SHADED]
+
+    def chart(title: str, lines: dict[str, np.ndarray], start: int, stop: int) -> Chart:
         x_label, x_text = _axis(run, start, stop)
-        lines = {"observed": run.values, "expected": run.anomalies.expected}
-        charts.append(
-            Chart(
-                title,
-                {label: values[start:stop, j] for label, values in lines.items()},
-                x=np.arange(start, stop) + 1,
-                x_label=x_label,
-                x_text=x_text,
-                spans=[
-                    (e.start + 0.5, e.stop + 0.5)
-                    for e in events
-                    if start < e.stop and e.start < stop
-                ],
-            )
+        inside = [event for event in events if start < event.stop and event.start < stop]
+        return Chart(
+            title,
+            {label: values[start:stop] for label, values in lines.items()},
+            x=np.arange(start, stop) + 1,
+            x_label=x_label,
+            x_text=x_text,
+            spans=[(event.start + 0.5, event.stop + 0.5) for event in inside],
+            wide=not events,
         )
-    return charts
+
+    both = {"observed": observed, "expected": expected}
+    if not events:
+        return [chart(name, both, 0, n)]
+    worst = events[0]
+    margin = max(_MARGIN, (worst.stop - worst.start) // 2)
+    around = max(0, worst.start - margin), min(n, worst.stop + margin)
+    close = chart(f"{name}: its worst event ({worst.kind})", both, *around)
+    if n <= _MOST_OVERLAID:
+        return [chart(name, both, 0, n), close]
+    return [chart(f"{name}: observed minus expected", {"": observed - expected}, 0, n), close]
 
 
 def _records(run: TableRun, j: int) -> list[Chart]:

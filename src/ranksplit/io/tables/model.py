@@ -74,12 +74,12 @@ class Column:
         """Whether every cell is a number or empty."""
         return self.numbers.null_count() == self.cells.null_count()
 
-    def standard(self, rows: np.ndarray | None = None) -> pl.Series:
+    def standard(self, rows: np.ndarray | slice = slice(None)) -> pl.Series:
         """The cells (of these rows) as text, as written except that numbers look like -1234.5."""
-        cells = (self.cells if rows is None else self.cells.gather(rows)).cast(pl.String)
+        cells = self.cells[rows].cast(pl.String)
         if self.respelled is None or self.kind == "text":
             return cells
-        numbers = self.respelled if rows is None else self.respelled.gather(rows)
+        numbers = self.respelled[rows]
         return numbers.cast(pl.String).str.strip_suffix(".0").zip_with(numbers.is_not_null(), cells)
 
     def without(self, codes: Sequence[float]) -> "Column":

@@ -25,12 +25,14 @@ def write_csv(
     dialect: Dialect = _STANDARD,
     *,
     numeric: Iterable[int] = (),
+    append: bool = False,
 ) -> None:
     """Write named columns as CSV: by default UTF-8, with commas and decimal points.
 
     Floats are written in the fewest digits that read back exactly, and NaN as an empty cell. Text
     or a name that a spreadsheet would run as a formula gets an apostrophe in front. `numeric` are
-    positions of text columns that are known to hold only numbers, and so need no check.
+    positions of text columns that are known to hold only numbers, and so need no check. `append`
+    adds rows to a UTF-8 file that has its header already.
     """
     if isinstance(columns, pl.DataFrame):
         columns = columns.to_dict()
@@ -45,7 +47,7 @@ def write_csv(
     direct = dialect.encoding == "utf-8" and separator == dialect.separator
     # An empty cell would vanish as an empty line, or between two spaces.
     gap = "NaN" if frame.width == 1 or dialect.separator == " " else ""
-    with Path(path).open("wb") as file:
+    with Path(path).open("ab" if append else "wb") as file:
         pieces = [
             part.write_csv(
                 file if direct else None,
@@ -55,7 +57,7 @@ def write_csv(
                 decimal_comma=dialect.decimal == ",",
                 null_value=gap if part is frame else "",
             )
-            for part in ([heading, frame] if dialect.header else [frame])
+            for part in ([heading, frame] if dialect.header and not append else [frame])
         ]
         if not direct:
             text = "".join(piece or "" for piece in pieces).replace(separator, dialect.separator)
