@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A solver stopped before it reached its tolerance."""
+
+
+class TooLargeError(InputError, MemoryError):
+    """The job cannot fit in memory or on disk, and was refused before anything was allocated."""

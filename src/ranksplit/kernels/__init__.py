@@ -1,0 +1,1 @@
+"""The elementwise steps, once for Numba and once for the array API."""

@@ -1,0 +1,39 @@
+"""The vocabulary that both sets of kernels share.
+
+The state of a solve is one dense array E, the current estimate of L. With a = X - E, a threshold
+rule splits a into the part C that it keeps and the sparse part S = a - C. An entry that is not
+finite is unobserved, and has C = 0.
+"""
+
+from typing import NamedTuple
+
+SOFT, GARROTE, SHARP = 1, 2, 4
+"""Each rule is C = a min(1, t/|a|)^p, and is named by p. SOFT clips; SHARP is nearly all or none."""
+
+
+class Threshold(NamedTuple):
+    """A rule at the level t, and the gain g that makes the next target Z = E + g C."""
+
+    level: float
+    rule: int
+    gain: float
+
+
+class Blend(NamedTuple):
+    """How a new L enters the state: E <- relax L + (1 - relax) (E + C) - carry C."""
+
+    relax: float
+    carry: float
+
+
+class Sums(NamedTuple):
+    """What one step measures. All are sums over entries; a prime marks the new value."""
+
+    change: float  # |E' - E|^2
+    infeasibility: float  # |X - L - S'|^2
+    sparse_change: float  # |S' - S|^2
+    kept: float  # |C'|^2
+    sparse_mass: float  # |S'|
+    outliers: float  # 1 where |a'| > t
+    inlier_squares: float  # |a'|^2 where |a'| <= t
+    outlier_weight: float  # C'/a' where |a'| > t

@@ -1,0 +1,62 @@
+"""Small helpers for code that runs on any array-API library."""
+
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+Array = Any
+"""A NumPy, torch, CuPy, Dask or other array-API array."""
+
+
+def namespace(array: Array) -> Any:
+    """The array-API functions for `array`. NumPy 2 is its own, with no wrapper in between."""
+    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
+
+
+def to_host(array: Array) -> np.ndarray:
+    """A NumPy array with the same values, from whichever device holds them."""
+    if array_api_compat.is_torch_array(array):
+        return array.numpy(force=True)
+    if array_api_compat.is_cupy_array(array):
+        return array.get()
+    if isinstance(array, np.ndarray | np.generic) or not hasattr(array, "__dlpack__"):
+        return np.asarray(array)
+    return np.from_dlpack(array, device="cpu")
+
+
+def is_complex(array: Array) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind == "c"
+    return namespace(array).isdtype(array.dtype, "complex floating")
+
+
+def adjoint(matrix: Array) -> Array:
+    """The conjugate transpose; a view when the matrix is real."""
+    return namespace(matrix).conj(matrix.mT) if is_complex(matrix) else matrix.mT
+
+
+def double(array: Array) -> Array:
+    """`array` in 64-bit precision."""
+    xp = namespace(array)
+    return xp.astype(array, xp.complex128 if is_complex(array) else xp.float64, copy=False)
+
+
+def beside(values: np.ndarray, array: Array) -> Array:
+    """Host `values` on the device of `array`."""
+    if isinstance(array, np.ndarray) or array_api_compat.is_dask_array(array):
+        return values
+    return namespace(array).asarray(values, device=array_api_compat.device(array), copy=True)
+
+
+def row_medians(values: Array) -> Array:
+    """The (lower) median of each row's finite entries, and 0 for a row that has none."""
+    xp = namespace(values)
+    if is_complex(values):
+        parts = [row_medians(part) for part in (xp.real(values), xp.imag(values))]
+        return xp.astype(parts[0], values.dtype) + 1j * xp.astype(parts[1], values.dtype)
+    finite = xp.isfinite(values)
+    count = xp.count_nonzero(finite, axis=1)
+    ordered = xp.sort(xp.where(finite, values, xp.inf), axis=1, stable=False)
+    middle = xp.take_along_axis(ordered, xp.clip((count - 1) // 2, 0, None)[:, None], axis=1)
+    return xp.where(count > 0, middle[:, 0], 0.0)

@@ -1,0 +1,103 @@
+"""Sweeps that describe the matrix, or its residual, and that change the units of a solve."""
+
+import numpy as np
+
+from ranksplit.support.arrays import Array, beside, is_complex, namespace, row_medians, to_host
+from ranksplit.sweeps.block import Block, Factors, Partials
+
+
+def census(block: Block, rows: np.ndarray, columns: np.ndarray) -> Partials:
+    """Count the observed entries, and pick the entries at (`rows`, `columns`)."""
+    x, xp = block.raw, namespace(block.raw)
+    seen = xp.isfinite(x)
+    if xp.all(seen):
+        by_column, empty = np.full(x.shape[1], x.shape[0]), []
+    else:
+        by_column = to_host(xp.count_nonzero(seen, axis=0))
+        empty = [xp.nonzero(~xp.any(seen, axis=1))[0] + block.start]
+    own, across = _own_entries(block, rows, columns)
+    return {"by_column": by_column, "empty_rows": empty, "sample": [x[own, across]]}
+
+
+def size_of_sample(total: Partials) -> Partials:
+    """Reduce the census sample to the typical size of its non-zero entries, and their spread."""
+    xp = namespace(total["sample"][0])
+    sample = xp.concat(total.pop("sample"))[None, :]
+    sizes = [xp.abs(sample), xp.abs(sample - row_medians(sample))]
+    medians = [row_medians(xp.where(size > 0, size, xp.nan)) for size in sizes]
+    return {**total, "sizes": xp.concat(medians)}
+
+
+def peak(block: Block) -> Partials:
+    """The largest finite magnitude."""
+    xp = namespace(block.raw)
+    return {"peaks": [xp.max(xp.where(xp.isfinite(block.raw), xp.abs(block.raw), 0.0))]}
+
+
+def sample_residual(
+    block: Block, factors: Factors, rows: np.ndarray, columns: np.ndarray
+) -> Partials:
+    """|X - L| at (`rows`, `columns`)."""
+    xp = namespace(block.raw)
+    own, across = _own_entries(block, rows, columns)
+    left = xp.take(block.state["projection"], own, axis=0) @ factors.mix
+    low = xp.sum(left * xp.take(factors.right, across, axis=1).mT, axis=1)
+    return {"sizes": [xp.abs(block.values()[own, across] - low)]}
+
+
+def describe_rows(block: Block, columns: np.ndarray, residual: bool) -> Partials:
+    """`describe` each row of X, or of X - E, judging by some of its columns."""
+    xp = namespace(block.raw)
+    lines = block.values() - block.state["dense"] if residual else block.values()
+    if len(columns) < lines.shape[1]:
+        lines = xp.take(lines, beside(columns, lines), axis=1)
+    return {name: [values] for name, values in describe(lines, residual).items()}
+
+
+def sample_rows(block: Block, rows: np.ndarray, residual: bool) -> Partials:
+    """Some rows of X, or of X - E."""
+    xp, own = namespace(block.raw), block.own(rows)
+    lines = xp.take(block.values(), own, axis=0)
+    return {"rows": [lines - xp.take(block.state["dense"], own, axis=0) if residual else lines]}
+
+
+def describe_columns(total: Partials, residual: bool) -> Partials:
+    """`describe` each column of the rows that `sample_rows` picked."""
+    lines = namespace(total["rows"][0]).concat(total["rows"]).mT
+    return {name: [values] for name, values in describe(lines, residual).items()}
+
+
+def describe(lines: Array, residual: bool) -> Partials:
+    """For each row: its count, its median, and the median and the least step away from that.
+
+    A residual is measured from zero. A row has a step only if it has ties, as rounded data does.
+    """
+    xp = namespace(lines)
+    if isinstance(lines, np.ndarray):
+        lines = np.ascontiguousarray(lines)  # Sorting is vectorised along contiguous rows only.
+    count = xp.count_nonzero(xp.isfinite(lines), axis=1)
+    if residual:
+        return {"count": count, "deviation": row_medians(xp.abs(lines))}
+    centre = row_medians(lines)
+    away = xp.abs(lines - centre[:, None])
+    least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)
+    ties = xp.count_nonzero(away == 0, axis=1) > 1 + is_complex(lines)
+    step = xp.where(ties & xp.isfinite(least), least, 0.0)
+    return {"count": count, "centre": centre, "deviation": row_medians(away), "step": step}
+
+
+def reweigh(block: Block, by_row: Array | None, by_column: Array | None, state: bool) -> Partials:
+    """Multiply the rows or columns of X by these numbers from now on, and with `state` E too."""
+    if by_row is not None:
+        name, ratio = "row_weights", by_row[block.start : block.stop, None]
+    else:
+        name, ratio = "column_weights", by_column
+    block.state[name] = block.state.get(name, 1.0) * ratio
+    if state:
+        block.state["dense"] *= ratio
+    return {}
+
+
+def _own_entries(block: Block, rows: np.ndarray, columns: np.ndarray) -> tuple[Array, Array]:
+    first, last = np.searchsorted(rows, (block.start, block.stop))
+    return block.own(rows), beside(columns[first:last], block.raw)
