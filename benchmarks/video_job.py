@@ -84,6 +84,8 @@ def _codecs_alone(source: Path, output: Path) -> tuple[float, float]:
         with av.open(output / f"again-{name}", "w") as container:
             stream = container.add_stream("libx264", 25, dict(X264_OPTIONS))
             stream.width, stream.height, stream.thread_count = WIDTH, HEIGHT, threads
+            if threads:
+                stream.thread_type = "FRAME"
             for frame in pictures[name]:
                 yield container.mux(stream.encode(frame))
             container.mux(stream.encode(None))
@@ -100,7 +102,7 @@ def _codecs_alone(source: Path, output: Path) -> tuple[float, float]:
     finish(itertools.zip_longest(decode(source), *(encode(name, 0) for name in VIDEOS)))
     middle = time.perf_counter()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(finish, [decode(source), *(encode(name, 1) for name in VIDEOS)]))
+        list(pool.map(finish, [decode(source), *(encode(name, 2) for name in VIDEOS)]))
     return middle - began, time.perf_counter() - middle
 
 

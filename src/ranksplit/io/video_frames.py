@@ -1,5 +1,6 @@
 """What passes between the video readers and the writer: planes, their times and their format."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -96,8 +97,11 @@ class Converter:
         levels = ColorRange.JPEG if full_range else ColorRange.MPEG
         return self._scaler.reformat(frame, format=layout, dst_color_range=levels, threads=1)
 
-    def to_rgb(self, planes: Planes) -> np.ndarray:
-        """uint8 (h, w, 3)."""
+    def to_rgb(self, planes: Planes, longest_side: float = math.inf) -> np.ndarray:
+        """uint8 (h, w, 3), reduced if need be."""
+        scale = min(1, longest_side / max(self.form.width, self.form.height))
+        width, height = (math.ceil(scale * side) for side in (self.form.width, self.form.height))
+        frame = self.to_frame(planes, "yuv420p", full_range=False)
         # Through 4:4:4: the direct route repeats each colour sample, and rounds down.
-        frame = self.to_frame(planes, "yuv444p", full_range=False)
+        frame = self._scaler.reformat(frame, width, height, "yuv444p", threads=1)
         return frame.to_ndarray(format="rgb24", threads=1)

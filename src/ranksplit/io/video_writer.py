@@ -10,10 +10,17 @@ from av.video.reformatter import ColorRange
 
 from ranksplit.io.video_frames import Converter, Format, Planes, Stamp, local_address
 
-# A quality at which loss is hard to see, from the slowest preset that leaves 1080p in real time
-# on two cores. B-frames are off: MP4 takes durations from the order of storage, so they would
-# change the length of a clip whose frame rate varies. The last option makes runs repeat exactly.
-X264_OPTIONS = {"preset": "veryfast", "crf": "20", "bf": "0", "x264-params": "cpu-independent=1"}
+X264_OPTIONS = {
+    # A quality at which loss is hard to see, at a speed that leaves 1080p in real time on 2 cores.
+    "preset": "veryfast",
+    "crf": "20",
+    # MP4 takes durations from the order of storage, so B-frames would change the length of a clip
+    # whose frame rate varies.
+    "bf": "0",
+    # A fixed camera gains nothing from a longer look-ahead, which only takes memory. The last
+    # setting makes runs repeat exactly.
+    "x264-params": "rc-lookahead=4:sync-lookahead=0:cpu-independent=1",
+}
 
 
 class VideoWriter:
@@ -34,7 +41,7 @@ class VideoWriter:
         codec.color_trc = form.transfer
         codec.thread_type, codec.thread_count = "FRAME", threads
         self._origin: Fraction | None = None
-        self._last = -1
+        self._last, self._flushed = -1, False
 
     def write(self, planes: Planes, stamp: Stamp) -> None:
         """Encode the next frame."""
@@ -46,6 +53,12 @@ class VideoWriter:
         frame.time_base, frame.duration = tick, max(1, round(stamp.duration / tick))
         self._container.mux(self._stream.encode(frame))
 
+    def flush(self) -> None:
+        """Encode the frames that are still held back. No frame may follow."""
+        if not self._flushed:
+            self._flushed = True
+            self._container.mux(self._stream.encode(None))
+
     def __enter__(self) -> Self:
         return self
 
@@ -55,4 +68,4 @@ class VideoWriter:
                 self._container.close()
             return
         with self._container:
-            self._container.mux(self._stream.encode(None))
+            self.flush()

@@ -18,10 +18,14 @@ from ranksplit.jobs.video_activity import Activity, Sample, Step
 from ranksplit.jobs.video_input import Clip
 from ranksplit.jobs.video_lanes import Lane
 from ranksplit.jobs.video_outputs import DEFAULT_OUTPUTS, FILES, chosen_outputs, open_outputs
+from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike, output_folder
 from ranksplit.support.threads import worker_count
 from ranksplit.video import Frame, Separator, Settings
 from ranksplit.video.objects import Track, Tracker
+
+# Frames to decode while the model is still loading its kernels; its look-ahead takes them all.
+_HEAD_START_FRAMES, _HEAD_START_PIXELS = 64, 2**27
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,8 @@ def run_video(
     clip = Clip(
         Path(source), start=start, frames=frames, size=size, fps=fps, grey=grey, preview=preview
     )
+    if rank is not None and clip.length and rank > clip.length:
+        raise InputError(f"A rank of {rank} is above the clip's {clip.length} frames; lower it.")
     settings = dataclasses.replace(
         settings,
         background=None if background is None else clip.picture(Path(background)),
@@ -177,6 +183,7 @@ def separate(
     workers = worker_count(n_jobs)
     separator, tracker, activity = Separator(settings, n_jobs=n_jobs), Tracker(), Activity()
     stamps: deque[Stamp] = deque()
+    head_start = min(_HEAD_START_FRAMES, _HEAD_START_PIXELS // (clip.form.width * clip.form.height))
 
     def pictures(frames: Iterator[tuple[Stamp, Frame]]) -> Iterator[Frame]:
         for stamp, frame in frames:
@@ -188,7 +195,7 @@ def separate(
         closing(clip.glimpse()) as glimpses,
         Lane(workers > 1) as decoder,
         open_outputs(folder, outputs, clip.form, workers) as write,
-        closing(separator.run(pictures(decoder.pull(frames)), glimpses)) as results,
+        closing(separator.run(pictures(decoder.pull(frames, head_start)), glimpses)) as results,
     ):
         for separated in results:
             stamp = stamps.popleft()
@@ -201,8 +208,7 @@ def separate(
                 watch(step)
             total = clip.length and max(clip.length, activity.frames)
             progress("Separating frames", activity.frames, total)
-    converter = Converter(clip.form)
-    still = converter.to_rgb(separator.still())
+    still = Converter(clip.form).to_rgb(separator.still())
     if "still" in outputs:
         write_image(folder / FILES["still"], still)
     summary = {
@@ -219,4 +225,4 @@ def separate(
         "warnings": clip.notes,
     }
     timeline, tracks = activity.timeline(), activity.notable_tracks()
-    return VideoRun(clip.path, summary, still, timeline, tracks, activity.samples(converter))
+    return VideoRun(clip.path, summary, still, timeline, tracks, activity.samples(clip.form))

@@ -5,13 +5,15 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ranksplit.io.video_frames import Converter, Stamp
+from ranksplit.io.video_frames import Converter, Format, Stamp
 from ranksplit.video import Frame, Separated, render
 from ranksplit.video.objects import Track
 
 Item = TypeVar("Item")
 
 _TIMELINE_POINTS, _SAMPLES, _LISTED_TRACKS = 1200, 4, 15
+# Twice the width at which the report shows a sample, for dense screens.
+_SAMPLE_SIDE = 720
 
 
 class Step(NamedTuple):
@@ -38,7 +40,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """One frame and what was made of it, as uint8 RGB."""
+    """One frame and what was made of it, as small uint8 RGB pictures."""
 
     number: int
     time: float
@@ -119,13 +121,11 @@ class Activity:
         ranked = sorted(self._notable.values(), key=lambda t: (-t.longest_still, -t.frames))
         return ranked[:_LISTED_TRACKS]
 
-    def samples(self, converter: Converter) -> list[Sample]:
+    def samples(self, form: Format) -> list[Sample]:
         """The busiest frame of each part of the clip."""
-        return [
-            Sample(
-                step.stamp.number,
-                float(step.stamp.time),
-                *map(converter.to_rgb, (step.overlay(), step.background(), step.foreground())),
-            )
-            for step in self._busiest.items
-        ]
+        converter, samples = Converter(form), []
+        for step in self._busiest.items:
+            frames = (step.overlay(), step.background(), step.foreground())
+            pictures = (converter.to_rgb(frame, _SAMPLE_SIDE) for frame in frames)
+            samples.append(Sample(step.stamp.number, float(step.stamp.time), *pictures))
+        return samples

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from ranksplit.io.images import write_mask
 from ranksplit.io.video_frames import Format
@@ -47,22 +47,22 @@ def open_outputs(
     folder: Path, names: list[str], form: Format, workers: int
 ) -> Iterator[Callable[[Step], None]]:
     """Yield a function that adds a frame to the outputs. Each encoder has a thread of its own."""
-    threads = min(max(1, workers // 2), _MOST_ENCODER_THREADS)
+    threads = min(workers, _MOST_ENCODER_THREADS)
     sinks: list[Callable[[Step], None]] = []
+    encoders: list[tuple[Lane, VideoWriter]] = []
     with ExitStack() as stack:
-
-        def in_lane(*call: Any) -> None:
-            # Entered after its writer, so that the thread ends before the file is closed.
-            sinks.append(functools.partial(stack.enter_context(Lane(workers > 1)).push, *call))
-
         for name in names:
             path = folder / FILES[name]
             if name in _VIDEOS:
                 writer = stack.enter_context(VideoWriter(path, form, threads=threads))
-                in_lane(_write_frame, writer, _VIDEOS[name])
+                # Entered after its writer, so that the thread ends before the file is closed.
+                lane = stack.enter_context(Lane(workers > 1))
+                sinks.append(functools.partial(lane.push, _write_frame, writer, _VIDEOS[name]))
+                encoders.append((lane, writer))
             elif name == "masks":
                 path.mkdir()
-                in_lane(_write_mask, path)
+                lane = stack.enter_context(Lane(workers > 1))
+                sinks.append(functools.partial(lane.push, _write_mask, path))
             elif name == "objects":
                 table = stack.enter_context(path.open("w", newline="", encoding="utf-8"))
                 table.write(",".join(COLUMNS) + "\n")
@@ -73,6 +73,8 @@ def open_outputs(
                 sink(step)
 
         yield add
+        for lane, writer in encoders:
+            lane.push(writer.flush)
 
 
 def _write_objects(table: TextIO, step: Step) -> None:

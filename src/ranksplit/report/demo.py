@@ -14,7 +14,7 @@ def write_report(run: DemoRun, folder: Path) -> None:
     page.text(
         "This street is rendered, so its true masks are known. It is never empty, its light "
         "changes, and one person stands still for two seconds. The separation saw only the video "
-        f"file, with no options: `ranksplit video {STREET}` gives the same result."
+        f'file, with no options: "ranksplit video {STREET}" gives the same result.'
     )
     page.facts({"F-measure": run.f_measure, "Precision": run.precision, "Recall": run.recall})
     add_findings(page, run.video)

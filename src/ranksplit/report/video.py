@@ -33,7 +33,8 @@ def add_findings(page: Page, run: VideoRun) -> None:
     page.heading("Activity")
     times, shares, counts = run.timeline.T
     for title, values in (("Area covered, %", 100 * shares), ("Objects in view", counts)):
-        page.charts(Chart(title, {title: values}, times, "time", wide=True, x_text=_clock))
+        chart = Chart(title, {title: values}, times, "time", wide=True, level=0, x_text=_clock)
+        page.charts(chart)
     page.heading("The busiest moments")
     for sample in run.samples:
         page.pictures(
