@@ -207,6 +207,19 @@ def test_a_season_stays_aligned_across_missing_rows(table):
     assert len(read(out, "cleaned")) == N - 7
 
 
+def test_a_blank_line_in_a_season_with_no_times_needs_the_option(table, capsys):
+    rng = np.random.default_rng(0)
+    load = np.tile(rng.uniform(0, 100, 24), 20) + rng.normal(size=480)
+    lines = [f"{value:.2f}" for value in load]
+    lines[100] = ""
+    log = "\n".join(["load", *lines, "", ""])
+    table(log, "--period", "24", status=2)
+    assert "row 102 has no data" in capsys.readouterr().err
+    cleaned = read(table(log, "--period", "24", "--empty-rows", "keep", "--fill"), "cleaned")
+    assert len(cleaned) == 480
+    assert cleaned["load"][100] == pytest.approx(load[100], abs=5)
+
+
 def test_sensitivity_moves_the_flags(table):
     log, _ = plant()
     low, high = (len(read(table(log, "--sensitivity", s), "anomalies")) for s in ("0.5", "3"))

@@ -28,6 +28,8 @@ class Reading:
         Whether the first row holds the column names. By default it is found.
     skip_rows
         Rows above the table. By default they are found.
+    empty_rows
+        Skip empty rows inside the table (the default), or keep them as missing values.
     sheet
         A workbook's sheet, by name or number. By default the first with a table.
     date_order
@@ -42,6 +44,7 @@ class Reading:
     decimal: str | None = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     skip_rows: int | None = None
+    empty_rows: Literal["skip", "keep"] | None = None
     sheet: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
 

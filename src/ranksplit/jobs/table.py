@@ -117,13 +117,16 @@ def run_table(
         codes = find_codes([table.column(name) for name in names])
         table = apply_codes(table, codes, automatic=not reading.missing)
         analysed = [table.column(name) for name in names]
+        seasonal = bool(fitted.period if fitted else period)
         timeline = find_timeline(
             table,
             timed or [column for column in table.columns if roles[column.name] == "time"],
             ordered=fitted.ordered if fitted else ordered,
-            seasonal=bool(fitted.period if fitted else period),
+            seasonal=seasonal,
             date_order=reading.date_order,
         )
+        if seasonal and not timeline.columns and not reading.empty_rows:
+            _refuse_skipped_rows(table)
         values = timeline.arrange(table.matrix(analysed))
         progress(_STAGE, 1, _STEPS)
 
@@ -209,6 +212,15 @@ def _nothing_to_analyse(table: Table, roles: dict[str, str], wanted: Sequence[Co
         f"{table.path} has no column of numbers to analyse. {found}"
         " Name some with --columns, or set --separator or --skip-rows if the file was misread."
     )
+
+
+def _refuse_skipped_rows(table: Table) -> None:
+    """With no times to go by, one row more or less shifts every later season."""
+    if len(jumps := np.flatnonzero(np.diff(table.rows) > 1)):
+        raise InputError(
+            f"{table.path}, row {table.rows[jumps[0]] + 1} has no data, and may be a missing step "
+            "of the season; pass --empty-rows keep if it is, or --empty-rows skip."
+        )
 
 
 def _filled(

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ranksplit.io.tables import Column, Table, read_times
-from ranksplit.io.tables.model import counted
+from ranksplit.io.tables.model import counted, listed
 
 # Times that repeat, and step back less often than this, are runs that follow one another: one
 # machine after another, or the hour that repeats in autumn. Sorting would shuffle them together.
@@ -89,7 +89,7 @@ def find_timeline(
         return Timeline(n, False, note)
 
     used, times, read_as = _times(table, columns, date_order)
-    by = " and ".join(repr(column.name) for column in used)
+    by = listed([column.name for column in used])
     seconds = times if read_as else None
     slots = None if times is None else _slots(times)
     note = f"Rows are a time series, {'timed' if slots is None else 'sorted'} by {by}"

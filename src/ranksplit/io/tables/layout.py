@@ -203,7 +203,7 @@ def _blank_rows(cells: Sequence[pl.Series]) -> np.ndarray:
 
 
 def foreign_rows(
-    cells: Sequence[pl.Series], headings: Sequence[str] | None, rows: np.ndarray
+    cells: Sequence[pl.Series], headings: Sequence[str] | None, rows: np.ndarray, keep_empty: bool
 ) -> tuple[np.ndarray, list[str]]:
     """Indices of the rows that are no data (empty, remarks, totals, names again), and notes."""
     first = cells[0]
@@ -242,7 +242,11 @@ def foreign_rows(
                 break
             reasons[i] = "the column names again"
 
-    notes = [f"Skipped {counted(len(empty), 'empty row')}."] if len(empty) else []
+    end = max((i for i in last if i not in reasons), default=len(first))
+    if keep_empty:
+        empty = empty[empty > end]
+    hint = "; --empty-rows keep reads those inside the table as missing" * int((empty < end).any())
+    notes = [f"Skipped {counted(len(empty), 'empty row')}{hint}."] if len(empty) else []
     for reason in dict.fromkeys(reasons.values()):
         found = sorted(i for i, why in reasons.items() if why == reason)
         more = f" and {len(found) - 1:,} like it" if len(found) > 1 else ""

@@ -32,6 +32,8 @@ class ReadOptions:
         Whether the first row holds the column names.
     skip_rows
         Rows above the table, such as a title.
+    empty_rows
+        "skip" (the default) or "keep" empty rows inside the table, as rows of missing values.
     sheet
         The name of a workbook's sheet, or its number from 1.
     date_order
@@ -50,6 +52,7 @@ class ReadOptions:
     decimal: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
+    empty_rows: str | None = None
     sheet: str | None = None
     date_order: str | None = None
     missing: Sequence[str | float] = ()
@@ -66,6 +69,8 @@ class ReadOptions:
             object.__setattr__(self, "decimal", _NAMED_MARKS[self.decimal.lower()])
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
+        if self.empty_rows not in (None, "skip", "keep"):
+            raise InputError(f"--empty-rows must be skip or keep, not {self.empty_rows!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise InputError(f"--skip-rows cannot be negative ({self.skip_rows}).")
         codes = [self.missing] if isinstance(self.missing, str | int | float) else self.missing

@@ -67,7 +67,9 @@ def read_table(
             notes.append(f"Skipped {counted(inner, 'empty column')}.")
         cells, headings = [cells[j] for j in kept], [headings[j] for j in kept]
         if cells:
-            foreign, found = foreign_rows(cells, grid.top.headings and headings, rows)
+            foreign, found = foreign_rows(
+                cells, grid.top.headings and headings, rows, options.empty_rows == "keep"
+            )
             notes += found
             if grid.short is not None and grid.short not in foreign:
                 short = f"{path}, row {rows[grid.short]} has fewer fields than the other rows"
