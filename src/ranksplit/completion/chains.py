@@ -11,6 +11,7 @@ import numpy as np
 
 from ranksplit.completion.factors import FactorModel, learning_rows
 from ranksplit.completion.kriging import fit_covariances, krige
+from ranksplit.completion.scale import quantiles, without
 from ranksplit.completion.tuning import Search
 
 _CYCLE_RANK = 10  # Kinds of cycle, such as weekdays, weekends and holidays, and slow change.
@@ -31,16 +32,23 @@ class Chains:
     ) -> dict[str, np.ndarray]:
         """The predictions of the named chains and of their beginnings."""
         predictions = {"": np.zeros_like(series)}
-        for name in sorted({name[: end + 1] for name in names for end in range(len(name))}):
+        beginnings = {name[: end + 1] for name in names for end in range(len(name))}
+        for name in sorted(beginnings):
             so_far = predictions[name[:-1]]
             step = {"S": self._by_season, "T": self._by_time, "C": self._by_factors}[name[-1]]
             predictions[name] = so_far + step(name, series - so_far, learn)
         return predictions
 
+    def isolation(self, series: np.ndarray) -> np.ndarray:
+        """How many times less certain than usual its neighbours in time leave each cell."""
+        variance = krige(series, self.covariances["T"], self.search.workers)[1].clip(1e-12)
+        usual = quantiles(without(variance, np.isnan(series)), [0.75]).clip(1e-12)
+        return np.sqrt(np.maximum(variance / usual, 1))
+
     def _by_time(self, name: str, rest: np.ndarray, learn: bool) -> np.ndarray:
         if learn:
-            self.covariances[name] = fit_covariances(rest, self.search.workers)
-        return krige(rest, self.covariances[name], self.search.workers)
+            self.covariances[name] = fit_covariances(rest)
+        return krige(rest, self.covariances[name], self.search.workers)[0]
 
     def _by_season(self, name: str, rest: np.ndarray, learn: bool) -> np.ndarray:
         """Fold the series so that each cycle is a column, and treat that as a table."""
@@ -57,7 +65,7 @@ class Chains:
             return np.zeros_like(rest)
         if fresh:
             seasonal = name.endswith("S")
-            rank = min(_CYCLE_RANK if seasonal else search.untuned_rank, rest.shape[1] - 1)
+            rank = min(_CYCLE_RANK if seasonal else search.first_rank(), rest.shape[1] - 1)
             # Cycles share their units, and the columns' leftovers do not.
             axis = None if seasonal else 0
             counts = (~np.isnan(rest)).sum(axis=axis).clip(1)

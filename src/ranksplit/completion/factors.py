@@ -13,51 +13,16 @@ from typing import Self
 import numpy as np
 import scipy.linalg
 
+from ranksplit.completion.inverses import invert
 from ranksplit.completion.spectrum import leading_directions
-from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
 _TILE = 256  # Rows a task: their covariances stay in the second-level cache.
 _MOST_ROWS = 10_000
-_LANES = 32  # Matrices inverted side by side.
 _NOISE_PRIOR = 3.0  # Each column's noise leans on the others' as if by this many cells.
 _NOISE_FLOOR = 1e-10  # Keeps the posteriors' condition number within float64's reach.
 _MOST_LEVERAGE = 0.7
 _DEAD = 0.02  # A factor is dropped when its loadings are 98% doubt.
-
-
-@jit
-def _invert_lanes(stack: np.ndarray) -> None:
-    """Gauss-Jordan in place on (k, k, lanes): the inner loop runs across matrices, in SIMD."""
-    size, _, lanes = stack.shape
-    for p in range(size):
-        pivot = stack[p, p]
-        for lane in range(lanes):
-            pivot[lane] = 1.0 / pivot[lane]
-        for j in range(size):
-            if j != p:
-                for lane in range(lanes):
-                    stack[p, j, lane] *= pivot[lane]
-        for i in range(size):
-            if i != p:
-                lead = stack[i, p]
-                for j in range(size):
-                    if j != p:
-                        into, source = stack[i, j], stack[p, j]
-                        for lane in range(lanes):
-                            into[lane] -= lead[lane] * source[lane]
-                for lane in range(lanes):
-                    lead[lane] *= -pivot[lane]
-
-
-def invert(stack: np.ndarray) -> np.ndarray:
-    """The inverses of many small positive definite matrices, (n, k, k)."""
-    inverses = np.empty_like(stack)
-    for start in range(0, len(stack), _LANES):
-        lanes = stack[start : start + _LANES].transpose(1, 2, 0).copy()
-        _invert_lanes(lanes)
-        inverses[start : start + _LANES] = lanes.transpose(2, 0, 1)
-    return inverses
 
 
 def _outer(vectors: np.ndarray) -> np.ndarray:

@@ -111,11 +111,11 @@ class _Extremes:
                 yield items
 
     def _seeds(self) -> list[list[int]]:
-        """The pairs of items that most surprisingly get their extreme ratings from the same users."""
+        """Pairs of items whose extreme ratings come from the same users, most surprising first."""
         sizes = np.sort(self.per_user)
         budget = _PAIRS_A_RATING * self.gaps.nnz + _PAIRS_A_CHUNK
         largest = sizes[max(0, np.searchsorted(np.cumsum(sizes**2), budget) - 1)]
-        by_user = self.by_user[(self.per_user <= largest) & (self.per_user >= _FEWEST_ITEMS)]
+        by_user = self.by_user[self.per_user <= largest]
         by_item = by_user.T.tocsr()
         per_user, per_item = np.diff(by_user.indptr) * 1.0, np.diff(by_item.indptr) * 1.0
         chance = per_user @ per_user / max(by_user.nnz, 1) ** 2
@@ -162,7 +162,7 @@ class _Extremes:
         inside = hits[block.row] >= quorum
         if len(users) < _FEWEST_USERS or np.mean(block.data[inside] <= _EXTREME) < _UNANIMOUS:
             return users, 0.0
-        if _kinship(block, ~inside, self.usual_gap) > _MOST_KINSHIP:
+        if _kinship(block, ~inside & ~odd[block.row], self.usual_gap) > _MOST_KINSHIP:
             return users, 0.0
 
         # By chance, a user hits an item in proportion to both their numbers of hits.

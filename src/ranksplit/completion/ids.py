@@ -23,13 +23,14 @@ class Ids:
         """The distinct ids in sorted order, and each given id's position among them."""
         import polars as pl
 
-        given = _plain(what, ids)
-        if given.ndim != 1:
-            raise InputError(f"The {what}s must be a flat list, not of shape {given.shape}.")
+        if not (isinstance(ids, pl.Series) and ids.dtype == pl.String and not ids.has_nulls()):
+            ids = _plain(what, ids)
+            if ids.ndim != 1:
+                raise InputError(f"The {what}s must be a flat list, not of shape {ids.shape}.")
         # Polars finds distinct values by hashing, which on text is many times faster than a sort.
-        series = pl.Series(given)
+        series = pl.Series(ids)
         names = series.unique().sort()
-        positions = series.replace_strict(names, np.arange(len(names), dtype=np.int32))
+        positions = series.replace_strict(names, pl.Series(np.arange(len(names), dtype=np.int32)))
         return cls(what, len(names), _plain(what, names)), positions.to_numpy()
 
     def positions(self, ids: ArrayLike) -> np.ndarray:

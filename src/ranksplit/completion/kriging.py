@@ -7,7 +7,8 @@ import scipy.optimize
 from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
-_SIDE = 5  # Neighbours on each side. Nearer ones screen off those beyond.
+_SIDE = 4  # Neighbours on each side. Nearer ones screen off those beyond.
+_LANES = 48
 _JITTER = 1e-7  # Of the variance; keeps a very smooth covariance positive definite.
 
 
@@ -27,7 +28,7 @@ def variogram(series: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(halves, 0) / np.maximum(pairs, 1), pairs
 
 
-def fit_covariances(series: np.ndarray, workers: Workers) -> np.ndarray:
+def fit_covariances(series: np.ndarray) -> np.ndarray:
     """Each column's autocovariance, (columns, lags): a mix of white, rough and smooth parts."""
     length = len(series)
     reach = max(2, length // 4)
@@ -49,17 +50,28 @@ def fit_covariances(series: np.ndarray, workers: Workers) -> np.ndarray:
     return mixes @ shapes.T
 
 
-def krige(series: np.ndarray, covariances: np.ndarray, workers: Workers) -> np.ndarray:
-    """Simple kriging of zero-mean columns. No cell is used to predict itself."""
-    means = np.empty(series.shape[::-1])
+def krige(
+    series: np.ndarray, covariances: np.ndarray, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means and variances by simple kriging of zero-mean columns. No cell predicts itself."""
+    means, variances = np.empty((2, *series.shape[::-1]))
 
     def task(column: int) -> None:
         times = np.flatnonzero(~np.isnan(series[:, column]))
-        near, work = np.empty(2 * _SIDE, np.intp), np.empty((2 * _SIDE + 2, 2 * _SIDE))
-        _krige(times, series[times, column], covariances[column], near, work, means[column])
+        count = np.clip(len(times) - 1, 0, 2 * _SIDE)
+        near, work = np.empty(count, np.intp), np.zeros((count + 1, count + 2, _LANES))
+        _krige(
+            times,
+            series[times, column],
+            covariances[column],
+            near,
+            work,
+            means[column],
+            variances[column],
+        )
 
     workers.map(task, range(len(means)))
-    return means.T
+    return means.T, variances.T
 
 
 @jit
@@ -70,30 +82,35 @@ def _krige(
     near: np.ndarray,
     work: np.ndarray,
     mean: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
-    after = 0
-    for t in range(len(mean)):
-        if after < len(times) and times[after] < t:
-            after += 1
-        count, index = 0, after - _SIDE if after > _SIDE else 0
-        while index < len(times) and count < 2 * _SIDE:
-            if times[index] != t:
-                near[count] = index
-                count += 1
-            index += 1
-        # Cholesky of the neighbours' covariance K, carried through two more rows, k and y,
-        # whose product is then k' inv(K) y.
+    """`_LANES` steps at a time, so that the elimination's inner loop runs across them in SIMD."""
+    count, lanes, after = len(near), work.shape[2], 0
+    for first in range(0, len(mean), lanes):
+        for lane in range(lanes):
+            t = min(first + lane, len(mean) - 1)
+            if after < len(times) and times[after] < t:
+                after += 1
+            observed = after < len(times) and times[after] == t
+            index = max(0, min(after - _SIDE, len(times) - count - observed))
+            for j in range(count):
+                index += times[index] == t
+                near[j] = times[index]
+                work[j, count, lane] = covariance[np.uintp(abs(near[j] - t))]
+                work[j, count + 1, lane] = values[index]
+                for i in range(j + 1):
+                    work[i, np.uintp(j), lane] = covariance[np.uintp(near[j] - near[i])]
+                index += 1
+            work[count, count, lane], work[count, count + 1, lane] = covariance[0], 0.0
+        # Eliminating the neighbours' covariance K from [[K, k, y], [k', c, 0]] leaves the variance
+        # c - k' inv(K) k, and minus the mean k' inv(K) y.
         for j in range(count):
-            for i in range(j, count):
-                work[i, j] = covariance[times[near[i]] - times[near[j]]]
-            work[count, j] = covariance[abs(times[near[j]] - t)]
-            work[count + 1, j] = values[near[j]]
-        total = 0.0
-        for j in range(count):
-            inverse = 1.0 / work[j, j]
-            total += work[count, j] * work[count + 1, j] * inverse
-            for m in range(j + 1, count):
-                share = work[m, j] * inverse
+            for m in range(j + 1, count + 1):
+                for lane in range(lanes):
+                    work[m, j, lane] = work[j, m, lane] / work[j, j, lane]
                 for i in range(m, count + 2):
-                    work[i, m] -= share * work[i, j]
-        mean[t] = total
+                    for lane in range(lanes):
+                        work[m, i, lane] -= work[m, j, lane] * work[j, i, lane]
+        for lane in range(min(lanes, len(mean) - first)):
+            mean[first + lane] = -work[count, count + 1, lane]
+            variance[first + lane] = work[count, count, lane]

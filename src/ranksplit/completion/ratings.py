@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from ranksplit.completion.estimates import Fit, Product
 from ranksplit.completion.fakes import find_fake_groups
 from ranksplit.completion.priors import pattern_features
-from ranksplit.completion.scale import Scale
+from ranksplit.completion.scale import Scale, root_mean_square
 from ranksplit.completion.tastes import CUTOFF, Ratings, Side, TasteModel
 from ranksplit.completion.tuning import Entries, Search
 
@@ -28,7 +28,8 @@ def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
     honest = observed[users] if len(users) < len(per_user) else observed
     items = np.flatnonzero(np.bincount(honest.indices))
     user_slots, item_slots = map(_slots, (users, items), observed.shape)
-    values = ((honest.data - scale.centre) / scale.spread).clip(-_FARTHEST, _FARTHEST)
+    reach = _FARTHEST * scale.spread
+    values = (honest.data - scale.centre).clip(-reach, reach) / scale.spread
     parts = (values.astype(np.float32), item_slots[honest.indices], honest.indptr)
     ratings = Ratings(sp.csr_array(parts, (len(users), len(items))))
     del honest, values, parts
@@ -50,16 +51,16 @@ def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
     choices = {
         "model": "ratings",
         "rank": model.rank,
-        "regularisation": model.strength,
+        "regularisation": round(model.strength, 3),
         "noise_level": float(noise),
-        "validation_rmse": scale.spread * float(np.sqrt(np.mean(errors**2))),
+        "validation_rmse": scale.spread * root_mean_square(errors),
         "scale": [scale.low, scale.high] if scale.levels else None,
     }
     return Fit(estimate, scores, _SUSPECT_STARS if scale.levels else CUTOFF, choices, groups)
 
 
 def _fit(ratings: Ratings, search: Search) -> tuple[TasteModel, np.ndarray]:
-    """The final model, and the validation errors (NaN if there were too few ratings to split)."""
+    """The final model, and the validation errors (none if there were too few ratings to split)."""
     everything = ratings.by_user
     features = pattern_features(everything, search.seed)
     chosen = search.hold_out(everything.nnz)
@@ -80,8 +81,8 @@ def _fit(ratings: Ratings, search: Search) -> tuple[TasteModel, np.ndarray]:
             most=min(everything.shape),
         )
     else:
-        probe, errors = entries(np.arange(everything.nnz)), np.array([np.nan])
-        model = TasteModel(ratings, search.untuned_rank, search.workers, search.seed, features)
+        probe, errors = entries(np.arange(everything.nnz)), np.empty(0)
+        model = TasteModel(ratings, search.first_rank(), search.workers, search.seed, features)
     search.settle(model, ratings, probe)
     return model, errors
 

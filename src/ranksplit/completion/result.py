@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import psutil
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ranksplit.api.frames import Labels
 from ranksplit.completion.estimates import Fit, Grid, Product
 from ranksplit.completion.fakes import FakeGroup
 from ranksplit.completion.ids import Ids
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike
+from ranksplit.support.frames import Labels
+from ranksplit.support.memory import require_memory
 
 _BLOCK_CELLS = 2**20  # Predictions held at once while ranking items.
 
@@ -138,7 +138,7 @@ class Completion:
             raise InputError(f"The number of items must be a whole number from 1, not {n!r}.")
         asked = np.asarray(users).ravel()
         positions, n = self.users.positions(asked), min(n, self.items.count)
-        estimate, rated = self.fit.estimate, self._stored
+        estimate, rated = self.fit.estimate, self.stored
         unknown = np.flatnonzero(np.bincount(rated.indices, minlength=self.items.count) == 0)
         best, usable = np.empty((len(asked), n), np.intp), np.empty((len(asked), n), bool)
         size = max(1, _BLOCK_CELLS // self.items.count)
@@ -159,7 +159,7 @@ class Completion:
         chosen = np.flatnonzero(self.fit.scores > self.fit.threshold)
         chosen = chosen[np.argsort(-self.fit.scores[chosen], kind="stable")]
         rows, cols = self._places(chosen)
-        values, scores = self._stored.data[chosen], self.fit.scores[chosen]
+        values, scores = self.stored.data[chosen], self.fit.scores[chosen]
         return Suspects(self.users[rows], self.items[cols], values, self._at(rows, cols), scores)
 
     def summary(self) -> str:
@@ -177,7 +177,7 @@ class Completion:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model and the observed entries. A frame's labels are not kept."""
-        fit, stored = self.fit, self._stored
+        fit, stored = self.fit, self.stored
         arrays = {"data": stored.data, "indices": stored.indices, "indptr": stored.indptr}
         arrays |= {"scores": fit.scores, **vars(fit.estimate)}
         for number, group in enumerate(fit.fake_groups):
@@ -214,7 +214,8 @@ class Completion:
         return cls(observed if fields["sparse"] else _with_gaps(observed), fit, users, items)
 
     @cached_property
-    def _stored(self) -> sp.csr_array:
+    def stored(self) -> sp.csr_array:
+        """The observed entries as a sparse array, whatever the input was."""
         return self.observed if sp.issparse(self.observed) else stored_entries(self.observed)
 
     @cached_property
@@ -224,35 +225,26 @@ class Completion:
     @cached_property
     def _flagged(self) -> np.ndarray:
         fake = np.isin(np.arange(self.users.count), self._fake_rows)
-        by_fakes = fake.repeat(np.diff(self._stored.indptr))
+        by_fakes = fake.repeat(np.diff(self.stored.indptr))
         return np.flatnonzero((self.fit.scores > self.fit.threshold) | by_fakes)
 
     def _places(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._stored.indptr.searchsorted(entries, "right") - 1, self._stored.indices[entries]
+        return self.stored.indptr.searchsorted(entries, "right") - 1, self.stored.indices[entries]
 
     def _at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         return self.fit.estimate.at(rows, cols).astype(self.observed.dtype, copy=False)
 
     def _fill(self) -> np.ndarray:
         height, width = self.observed.shape
-        if not sp.issparse(self.observed):
-            table = self.observed.copy()
-        elif 4 * 8 * height * width < psutil.virtual_memory().available:
-            table = _with_gaps(self.observed)
-        else:
-            raise InputError(
-                f"A filled {height:,} x {width:,} matrix would not fit in memory; ask for the "
-                "entries that you need with predict or top_items."
-            )
+        remedy = "ask for the entries that you need with predict or top_items"
+        require_memory(32 * height * width, f"A filled {height:,} x {width:,} matrix", remedy)
+        table = _with_gaps(self.observed) if sp.issparse(self.observed) else self.observed.copy()
         estimate = self.fit.estimate
         if isinstance(estimate, Grid):
-            np.copyto(table, estimate.cells, where=np.isnan(table))
+            cells = estimate.cells
         else:
-            np.copyto(
-                table,
-                estimate.block(np.arange(height)).clip(*estimate.bounds),
-                where=np.isnan(table),
-            )
+            cells = estimate.block(np.arange(height)).clip(*estimate.bounds)
+        np.copyto(table, cells, where=np.isnan(table))
         return table
 
     def _wrap(self, table: np.ndarray) -> Any:

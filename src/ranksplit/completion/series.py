@@ -9,8 +9,7 @@ from ranksplit.completion.blending import gap_kinds, learn_weights, mock_gaps
 from ranksplit.completion.chains import Chains
 from ranksplit.completion.estimates import Fit, Grid
 from ranksplit.completion.period import find_period
-from ranksplit.completion.scale import quantiles
-from ranksplit.completion.tables import Units, root_mean_square, without
+from ranksplit.completion.scale import Units, quantiles, root_mean_square, without
 from ranksplit.completion.tuning import Entries, Search
 
 _CUTOFF = 5.0  # Deviations. Real series have heavy tails, so this is above a table's cutoff.
@@ -36,9 +35,10 @@ def fit_series(table: np.ndarray, search: Search, period: int | None) -> Fit:
     blend = _Blend(clean, period, search)
     estimate = blend.predict(clean, learn=True)
     deviation = _deviations(y - estimate, estimate)
-    scores = np.abs(y - estimate) / deviation
+    allowed = deviation * blend.chains.isolation(clean)
+    scores = np.abs(y - estimate) / allowed
     if (scores > _CUTOFF).any():
-        scores = _review(scores, np.abs(y - blend.predict(y, learn=False)) / deviation)
+        scores = _review(scores, np.abs(y - blend.predict(y, learn=False)) / allowed)
     clean = without(y, scores > _CUTOFF)
     if (_moments(clean)[1] > _OUTGROWN * blend.unit).any():
         blend = _Blend(clean, period, search)

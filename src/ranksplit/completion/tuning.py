@@ -6,12 +6,10 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from ranksplit.results.history import Step
 from ranksplit.support.threads import Workers
 
-MOST_RANK = 64
-"""The default bound on the rank of a model whose cost grows with its square or cube."""
-
-_FIRST_RANK = 16
+_FIRST_RANK, _MOST_RANK = 16, 64
 _STRENGTHS = (0.8, 1.25)  # Factors on the learnt priors' precision, tried in turn and compounded.
 _MOST_STRENGTH_STEPS = 3
 _HELD_SHARE, _MOST_HELD, _FEWEST_HELD = 0.1, 100_000, 30
@@ -23,6 +21,7 @@ class Model(Protocol):
     """What `tune` needs of a model."""
 
     strength: float
+    noise: Any
 
     @property
     def rank(self) -> int: ...
@@ -58,20 +57,23 @@ class Search:
     max_rank: int | None
     tol: float
     max_iter: int
-    callback: Callable[[int], Any] | None
+    callback: Callable[[Step], object] | None
     n_iter: int = 0
     converged: bool = True
+    stopped: bool = False
 
-    @property
-    def untuned_rank(self) -> int:
-        """The rank to start from when nothing is held out; the priors then prune it."""
-        return self.rank or min(_FIRST_RANK, self.max_rank or _FIRST_RANK)
+    def first_rank(self, guess: int | None = None) -> int:
+        """The rank to start from, with room above a `guess`; the priors then prune it."""
+        roomy = _FIRST_RANK if guess is None else max(_FIRST_RANK // 2, guess + guess // 2)
+        return self.rank or min(roomy, self.max_rank or roomy)
 
     def step(self, model: Model, data: Any) -> None:
         model.step(data)
         self.n_iter += 1
-        if self.callback:
-            self.callback(self.n_iter)
+        residual = float(np.sqrt(np.mean(model.noise)))
+        step = Step(residual, model.rank, np.nan, np.nan, self.n_iter)
+        if self.callback and not self.stopped:
+            self.stopped = self.callback(step) in (True,)
 
     def hold_out(self, count: int) -> np.ndarray:
         """Sorted positions of the entries to validate on; none if there are too few to judge by."""
@@ -88,36 +90,45 @@ class Search:
             self.converged = before is not None and bool(
                 _size(errors - before) <= self.tol * _size(errors) + _RESOLUTION
             )
-            if self.converged:
+            if self.converged or self.stopped:
                 break
             before = errors
         return errors
 
     def tune(
-        self, start: Callable[[int], M], train: Any, held: Entries, most: int, guess: int = 0
+        self,
+        start: Callable[[int], M],
+        train: Any,
+        held: Entries,
+        most: int,
+        guess: int | None = None,
     ) -> tuple[M, np.ndarray]:
         """The best model of rank up to `most`, and its errors on `held`."""
-        most = min(most, self.rank or self.max_rank or MOST_RANK)
-        size = min(most, self.rank or max(_FIRST_RANK, guess))
+        most = min(most, self.rank or self.max_rank or _MOST_RANK)
+        size = min(most, self.first_rank(guess))
         model = start(size)
         errors = self.settle(model, train, held)
         if self.rank is None:
-            while size < most and self._needed(model, held) > 0.75 * size:
+            while not self.stopped and size < most and self._needed(model, held) > 0.75 * size:
                 size = min(2 * size, most)
                 larger = start(size)
                 fewer = self.settle(larger, train, held)
-                if _gain(errors, fewer)[0] < _LEAST_GAIN:
+                if gain(errors, fewer)[0] < _LEAST_GAIN:
                     break
                 model, errors = larger, fewer
-        for factor in _STRENGTHS:
+            if guess and guess < self._needed(model, held):
+                smaller = start(guess)
+                if gain(more := self.settle(smaller, train, held), errors)[0] < _LEAST_GAIN:
+                    model, errors = smaller, more
+        for factor in () if self.stopped or _size(errors) < _RESOLUTION else _STRENGTHS:
             for _ in range(_MOST_STRENGTH_STEPS):
                 trial = model.copy()
                 trial.strength *= factor
                 for _ in range(2):  # The first sweep only changes the priors.
                     self.step(trial, train)
                 fewer = self.settle(trial, train, held)
-                gain, doubt = _gain(errors, fewer)
-                if gain <= doubt:
+                better, doubt = gain(errors, fewer)
+                if better <= doubt + _LEAST_GAIN / 10:
                     break
                 model, errors = trial, fewer
             if model.strength != 1:
@@ -130,7 +141,7 @@ class Search:
         """The rank beyond which factors clearly do not help."""
         errors = held.values - model.terms(held.rows, held.cols).T.cumsum(axis=0)
         rank = model.rank
-        while rank > 0 and sum(_gain(errors[rank - 1], errors[-1])) < _LEAST_GAIN / 2:
+        while rank > 0 and sum(gain(errors[rank - 1], errors[-1])) < _LEAST_GAIN / 2:
             rank -= 1
         return rank
 
@@ -140,12 +151,12 @@ def _size(errors: np.ndarray) -> float:
     return float(np.quantile(np.abs(errors), 0.7, method="lower"))
 
 
-def _gain(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
+def gain(old: np.ndarray, new: np.ndarray, bound: float = 5) -> tuple[float, float]:
     """The share by which `new` lowers the loss, and its standard error.
 
-    The loss is nearly quadratic for ordinary errors, and bounded for corrupt entries.
+    The loss is nearly quadratic for ordinary errors, and levels off at `bound` times those.
     """
-    cap = (5 * _size(old)) ** 2 + _RESOLUTION**2
+    cap = (bound * _size(old)) ** 2 + _RESOLUTION**2
     before, after = (1 - cap / (cap + errors.astype(float) ** 2) for errors in (old, new))
     change = (before - after) / (before.mean() + _RESOLUTION)
     return change.mean(), change.std() / np.sqrt(len(change))
