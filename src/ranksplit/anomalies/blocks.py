@@ -2,8 +2,9 @@
 
 import numpy as np
 
-# Half a megabyte of float64: a few such temporaries stay in the second-level cache.
-BLOCK_CELLS = 2**16
+# Small enough for a block's temporaries to stay in the cache, and large enough for threads to
+# spend their time in NumPy rather than waiting for the interpreter.
+BLOCK_CELLS = 2**17
 # Models are fitted on a sample of this many cells or rows, whichever is more. Estimates from it
 # are within a few percent, and the time to fit stops growing with the table.
 SAMPLE_CELLS, SAMPLE_ROWS = 2**19, 2**12
@@ -12,8 +13,8 @@ LARGE = 2**21
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    """Consecutive slices that cover the rows."""
-    step = max(BLOCK_CELLS // n_columns, 64)
+    """Consecutive slices that cover the rows. Each starts at an even row."""
+    step = max(BLOCK_CELLS // n_columns // 2 * 2, 64)
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 

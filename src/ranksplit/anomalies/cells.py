@@ -9,7 +9,7 @@ from ranksplit.anomalies import drift
 from ranksplit.anomalies.blocks import mirrored, row_blocks, score_type
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
-from ranksplit.anomalies.robust import Scaling
+from ranksplit.anomalies.robust import LARGEST, Scaling
 from ranksplit.anomalies.spikes import MARGIN, Spikes, continued, neighbours, without_gaps
 from ranksplit.anomalies.subspace import Subspace, fit_subspace
 from ranksplit.support.threads import Workers
@@ -25,6 +25,7 @@ class Cells(NamedTuple):
     """`expected` is in the units of the values that were scored."""
 
     scores: np.ndarray
+    worst: np.ndarray  # The highest score in each row.
     expected: np.ndarray
     stretches: list[Stretch]
 
@@ -55,19 +56,19 @@ class Split:
     def find_drifts(self, wander: drift.Wander | None = None) -> drift.Wander:
         """Add the drifts to `stretches` and set them aside. Without `wander`, learn it here."""
         usual = self.subspace.spread.astype(self.residual.dtype)
-        steady = np.empty_like(self.residual)
-
-        def calm(rows: slice) -> None:  # A large spike must not pass for a short drift.
-            r = without_gaps(continued(self.residual, rows, 2))
-            near = neighbours(r)
-            np.minimum(np.maximum(r[2:-2], near - 2 * usual), near + 2 * usual, out=steady[rows])
-
-        self.workers.map(calm, self.blocks)
-        ladder = drift.block_means(steady)
+        ladder = drift.block_means(self.residual, usual, self.workers)
         if wander is None:
             wander = drift.Wander.fit(ladder, usual, self.scaling.floor)
         swaying = self.subspace.leverage() >= LIGHT
         stale = np.zeros(len(self.X), bool)
+
+        def without(column: int, rows: np.ndarray) -> np.ndarray:
+            if not swaying[column]:
+                return self.residual[rows, column]
+            Z, hidden = self.scaling.apply(self.X[rows]), self.hidden[rows]
+            values = np.where(hidden[:, column], np.nan, Z[:, column])
+            hidden[:, column] = True
+            return values - self.subspace.residuals(Z, hidden).expected[:, column]
 
         def set_aside(stretch: Stretch) -> None:
             rows = slice(stretch.start, stretch.stop)
@@ -79,7 +80,9 @@ class Split:
                 self.workers.map(self._project, moved)
 
         candidates = wander.candidates(ladder, self.workers)
-        found = drift.confirm(candidates, steady, self.residual, usual, set_aside)
+        found = drift.confirm(
+            candidates, ladder, self.residual, wander.centre, usual, without, set_aside
+        )
         self.workers.map(self._project, [rows for rows in self.blocks if stale[rows].any()])
         self.stretches = self.stretches + found
         return wander
@@ -92,15 +95,16 @@ class Split:
         return Spikes.fit(self.residual[sample], near, self.scaling.floor)
 
     def score(self, spikes: Spikes, ordered: bool) -> Cells:
-        scores = np.empty_like(self.residual)
+        scores, worst = np.empty_like(self.residual), np.empty(len(self.X))
 
         def score_block(rows: slice) -> None:
-            if not ordered:
+            if ordered:
+                scores[rows], foretold = spikes.in_series(continued(self.residual, rows, MARGIN))
+                if spikes.carry.any():
+                    self.expected[rows] += foretold * self.scaling.scale
+            else:
                 scores[rows] = spikes.alone(self.residual[rows])
-                return
-            scores[rows], foretold = spikes.in_series(continued(self.residual, rows, MARGIN))
-            if spikes.carry.any():
-                self.expected[rows] += foretold * self.scaling.scale
+            worst[rows] = scores[rows].max(axis=1)
 
         self.workers.map(score_block, self.blocks)
         for stretch in self.stretches:
@@ -110,10 +114,11 @@ class Split:
             # A wild reading inside a weak stretch still scores for itself.
             with np.errstate(over="ignore"):
                 miss = np.abs(values - self.expected[rows, stretch.column].astype(np.float64))
-                miss = np.minimum(miss / self.scaling.scale[stretch.column], 1e6)
+                miss = np.minimum(miss / self.scaling.scale[stretch.column], LARGEST)
             wild = np.abs(miss - shape * np.nanmedian(miss)) / spikes.level[stretch.column] / 4
             scores[rows, stretch.column] = np.fmax(np.maximum(stretch.score * shape, wild), 0)
-        return Cells(scores, self.expected, self.stretches)
+            np.maximum(worst[rows], scores[rows, stretch.column], out=worst[rows])
+        return Cells(scores, worst, self.expected, self.stretches)
 
 
 def hidden_cells(X: np.ndarray, stretches: list[Stretch]) -> np.ndarray:

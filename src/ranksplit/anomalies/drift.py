@@ -5,6 +5,7 @@ be a first-order autoregression, and steps and ramps of a few blocks are tested 
 a column that always wanders needs a larger drift, and a sudden start or end counts as evidence.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
@@ -12,7 +13,8 @@ import numpy as np
 
 from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Stretch
-from ranksplit.anomalies.robust import pooled, quantiles, spread
+from ranksplit.anomalies.robust import MEAN_SIZE, pooled, quantiles, spread
+from ranksplit.anomalies.spikes import continued, neighbours, without_gaps
 from ranksplit.support.threads import Workers
 
 # Lengths in blocks. With blocks that double, no drift is more than a sixth from one of them.
@@ -20,11 +22,17 @@ LENGTHS = (3, 4, 6, 7, 8, 10)
 SPAN = max(LENGTHS)
 # Fewer blocks than this cannot show what is usual; more than the second number add little.
 FEWEST_BLOCKS, ENOUGH_BLOCKS = 24, 2048
-# Beyond this memory, a step would show only at its two ends.
-MAX_MEMORY = 0.8
+# A long stretch is checked on this many of its rows.
+ENOUGH_ROWS = 256
+# With more memory, any bend in a smooth trend would pass for the end of a drift.
+MAX_MEMORY = 0.6
 # Evidence is discounted, since real residuals have longer tails than the test assumes, and short
 # stretches the longest: by the fourth root of the length, up to this one.
 DISCOUNT, LONG = 0.8, 128
+# A large drift may miss its shape by this share of its size, even where there is little noise.
+SLACK = 0.08
+# A candidate is dropped when a stronger one has covered this share of its rows.
+TRIED = 0.3
 # Weaker stretches are not worth locating.
 WEAKEST = 4.0
 # A mean below this share of the column's noise is no fault, however many rows confirm it.
@@ -40,17 +48,22 @@ def _shapes() -> tuple[np.ndarray, np.ndarray]:
 
 
 SHAPES, SHAPE_LENGTHS = _shapes()
+SQUARES, PRODUCTS = (SHAPES**2).sum(axis=1), (SHAPES[:, 1:] * SHAPES[:, :-1]).sum(axis=1)
 
 
 class Wander(NamedTuple):
     """For each block size and column: the block means' memory, and the spread it leaves."""
 
+    centre: np.ndarray  # A drift pulls the model's mean; this is the usual residual all the same.
     memory: np.ndarray
     surprise: np.ndarray
 
     @classmethod
     def fit(cls, ladder: list[np.ndarray], usual: np.ndarray, floor: np.ndarray) -> Self:
         memory, surprise = [], []
+        centre = np.zeros(len(usual))
+        if long := [means for means in ladder if len(means) >= 4 * FEWEST_BLOCKS]:
+            centre = quantiles(np.where(long[-1] == 0, np.nan, long[-1]), 0.5)[0]
         for level, means in enumerate(ladder):
             if len(means) < FEWEST_BLOCKS:
                 break
@@ -58,23 +71,26 @@ class Wander(NamedTuple):
             least = np.maximum(floor / 2 ** (level / 2), NEGLIGIBLE * usual)
             # A block with nothing observed has a mean of exactly 0.
             first, second = (
-                np.where(m == 0, np.nan, m) for m in (means[picked], means[picked + 1])
+                np.where(m == 0, np.nan, m - centre) for m in (means[picked], means[picked + 1])
             )
             sums, steps = (
                 np.maximum(quantiles(np.abs(pair), 0.6)[0], least) ** 2
                 for pair in (second + first, second - first)
             )
-            memory.append(np.clip((sums - steps) / (sums + steps), 0, MAX_MEMORY))
+            found = (sums - steps) / (sums + steps)
+            # Less its standard error, since chance memory would hide drifts.
+            found -= (1 - found**2) / np.sqrt(len(picked))
+            memory.append(np.clip(found, 0, MAX_MEMORY))
             surprise.append(pooled(spread(second - memory[-1] * first, least), least, 0.5))
         shape = len(memory), len(usual)
-        return cls(np.reshape(memory, shape), np.reshape(surprise, shape))
+        return cls(centre, np.reshape(memory, shape), np.reshape(surprise, shape))
 
     def candidates(self, ladder: list[np.ndarray], workers: Workers) -> list[Stretch]:
         """Roughly placed drifts, strongest first. Many overlap."""
         # Blocks larger than any that were calibrated are held to the largest calibrated size.
         tasks = [
             (level, rows)
-            for level, means in enumerate(ladder[: len(self.memory) and None])
+            for level, means in enumerate(ladder if len(self.memory) else [])
             for rows in row_blocks(*means.shape)
         ]
         parts = workers.map(lambda task: list(self._scan(ladder[task[0]], *task)), tasks)
@@ -86,7 +102,8 @@ class Wander(NamedTuple):
         phi = memory.astype(means.dtype)
         start, stop = rows.start - SPAN, rows.stop + 1
         before, after = max(-start, 0), max(stop - len(means), 0)
-        x = np.pad(means[max(start, 0) : stop], ((before, after), (0, 0)))
+        x = means[max(start, 0) : stop]
+        x = np.pad((x - self.centre.astype(x.dtype)) * (x != 0), ((before, after), (0, 0)))
         if after:
             x[-1] = phi * x[-2]  # A drift may outlast the table.
         fresh = (x[1:] - phi * x[:-1]) / surprise.astype(means.dtype)
@@ -96,72 +113,99 @@ class Wander(NamedTuple):
         energy = np.square(fresh)
         total = sum(energy[k : len(energy) - SPAN + k] for k in range(SPAN + 1))
         ends, columns = np.nonzero(total > (WEAKEST / worth.max()) ** 2)
-        windows = fresh[ends[:, None] + np.arange(SPAN + 1), columns[:, None]]
-        phi = memory[columns, None]
-        fits = (windows[:, :-1] - phi * windows[:, 1:]) @ SHAPES.T
-        squares, products = (SHAPES**2).sum(axis=1), (SHAPES[:, 1:] * SHAPES[:, :-1]).sum(axis=1)
-        scores = worth * np.abs(fits) / np.sqrt((1 + phi**2) * squares - 2 * phi * products)
+        windows = x[ends[:, None] + np.arange(SPAN + 2), columns[:, None]] / surprise[columns, None]
+        phi, inner = memory[columns, None], windows[:, 1:-1]
+        norms = (1 + phi**2) * SQUARES - 2 * phi * PRODUCTS
+        height = (
+            ((1 + phi**2) * inner - phi * (windows[:, :-2] + windows[:, 2:])) @ SHAPES.T / norms
+        )
+        # A large fault just outside a window sways that height, but not the least-squares one.
+        plain = inner @ SHAPES.T / SQUARES
+        scores = worth * np.sqrt(norms) * np.minimum(np.abs(height), plain * np.sign(height))
         for k in np.flatnonzero(scores.max(axis=1, initial=0) > WEAKEST):
             shape, end = scores[k].argmax(), rows.start + int(ends[k]) + 1
             first = max(end - int(SHAPE_LENGTHS[shape]), 0)
             yield Stretch("drift", int(columns[k]), first * size, end * size, scores[k, shape])
 
 
-def block_means(steady: np.ndarray) -> list[np.ndarray]:
-    """The means of 2, 4, 8, ... rows."""
-    ladder = []
-    while len(steady) >= 2 * min(LENGTHS):
-        even = len(steady) // 2 * 2
-        steady = steady[0:even:2] + steady[1:even:2]
-        steady *= 0.5
-        ladder.append(steady)
+def block_means(residual: np.ndarray, usual: np.ndarray, workers: Workers) -> list[np.ndarray]:
+    """The mean residuals of 2, 4, 8, ... rows."""
+    ladder = [np.empty((len(residual) // 2, len(usual)), residual.dtype)]
+
+    def fill(rows: slice) -> None:
+        ladder[0][rows.start // 2 : rows.stop // 2] = _pair_means(_steady(residual, rows, usual))
+
+    workers.map(fill, row_blocks(*residual.shape))
+    while len(ladder[-1]) >= 2 * min(LENGTHS):
+        ladder.append(_pair_means(ladder[-1]))
     return ladder
+
+
+def _pair_means(values: np.ndarray) -> np.ndarray:
+    sums = values[:-1:2] + values[1::2]
+    return np.multiply(sums, 0.5, out=sums)
+
+
+def _steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:
+    """These rows with their spikes cut short, so that none can pass for a brief drift."""
+    r = without_gaps(continued(residual, rows, 2))
+    near = neighbours(r)
+    return np.minimum(np.maximum(r[2:-2], near - 2 * usual), near + 2 * usual)
 
 
 def confirm(
     candidates: list[Stretch],
-    steady: np.ndarray,
+    ladder: list[np.ndarray],
     residual: np.ndarray,
+    centre: np.ndarray,
     usual: np.ndarray,
+    without: Callable[[int, np.ndarray], np.ndarray],
     set_aside: Callable[[Stretch], None],
 ) -> list[Stretch]:
     """Locate the candidates in turn, and keep those that no stronger one explains.
 
-    A drift in one column leaks into the residuals of the columns that it predicts. `set_aside`
-    must rewrite `residual` without the given stretch, which makes those echoes fade.
+    A drift in one column leaks into the residuals of the columns that it predicts, and those
+    echoes fade once it is `set_aside`. `without(column, rows)` gives the present residuals of
+    cells, were they set aside too.
     """
     found = []
-    tried = np.zeros(residual.shape[::-1], bool)
+    marks: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(residual), bool))
     for rough in candidates:
-        column, rows = rough.column, slice(rough.start, rough.stop)
-        if tried[column, rows].mean() > 0.3:
+        column, rows, tried = rough.column, slice(rough.start, rough.stop), marks[rough.column]
+        length = rough.stop - rough.start
+        if np.count_nonzero(tried[rows]) > TRIED * length:
             continue
-        was, now = steady[rows, column].sum(), np.nansum(residual[rows, column])
-        if abs(now) < abs(was) / 2:
+        was = (ladder[0][rough.start // 2 : rough.stop // 2, column] - centre[column]).sum() * 2
+        if np.nansum(residual[rows, column] - centre[column]) * np.sign(was) < abs(was) / 2:
             continue
-        start, stop, shape = _locate(steady[:, column], rough.start, rough.stop)
-        free = np.flatnonzero(~tried[column, start:stop])
-        tried[column, rows] = tried[column, start:stop] = True
-        values = residual[start:stop, column]
-        seen = ~np.isnan(values)
-        if seen.sum() < 3 or len(free) < 3:
+        near = slice(max(rough.start - length, 0), min(rough.stop + length, len(residual)))
+        series = _steady(residual[:, column, None], near, usual[column])[:, 0] - centre[column]
+        series[tried[near]] = 0
+        start, stop, ramp = _locate(series, rough.start - near.start, rough.stop - near.start)
+        start, stop = start + near.start, stop + near.start
+        free = start + np.flatnonzero(~tried[start:stop])
+        tried[start:stop] = True
+        picked = free[:: 1 + len(free) // ENOUGH_ROWS]
+        values = without(column, picked) - centre[column]
+        picked, values = picked[~np.isnan(values)], values[~np.isnan(values)]
+        # The score belongs to the candidate's rows, and to nothing that is much weaker.
+        if len(picked) < min(LENGTHS) or values.mean() * np.sign(was) < abs(was) / length / 2:
             continue
-        # A faulty sensor shifts its readings. A real event also stirs them, so the shape fits worse.
-        values, ramp, shape = values[seen], shape[0] != shape[-1], shape[seen]
+        # A faulty sensor shifts its readings. A real event also stirs them, and fits worse.
+        shape = picked - start + 1.0 if ramp else np.ones(len(picked))
         misfit = np.abs(values - shape * (values @ shape) / (shape @ shape)).mean()
-        score = rough.score / max(1, misfit / (0.8 * usual[column])) ** 0.75
+        allowed = max(MEAN_SIZE * usual[column], SLACK * np.abs(values).mean())
+        score = rough.score / max(1, misfit / allowed) ** 0.75
         if score > WEAKEST:
-            first, last = start + int(free[0]), start + int(free[-1])
-            found.append(Stretch("drift", column, first, last + 1, float(score), bool(ramp)))
+            span = int(free[0]), int(free[-1]) + 1
+            found.append(Stretch("drift", column, *span, float(score), ramp))
             set_aside(found[-1])
     return found
 
 
-def _locate(series: np.ndarray, start: int, stop: int) -> tuple[int, int, np.ndarray]:
-    """The step or ramp near these rows that fits best by least squares: its rows and shape."""
-    length = stop - start
-    low, high = max(start - length, 0), min(stop + length, len(series))
-    values = series[low:high].astype(np.float64)
+def _locate(series: np.ndarray, start: int, stop: int) -> tuple[int, int, bool]:
+    """The step or ramp near these rows that fits best by least squares: its rows, and which."""
+    values = series.astype(np.float64)
     sums, moments = (np.r_[0, np.cumsum(v)] for v in (values, values * np.arange(len(values))))
 
     def gain(a: np.ndarray | int, b: np.ndarray | int, ramp: bool) -> np.ndarray:
@@ -172,10 +216,10 @@ def _locate(series: np.ndarray, start: int, stop: int) -> tuple[int, int, np.nda
 
     fits = []
     for ramp in (False, True):
-        a, b = start - low, stop - low
+        a, b = start, stop
         for _ in range(2):
             b = a + 1 + int(gain(a, np.arange(a + 1, len(sums)), ramp).argmax())
             a = int(gain(np.arange(b), b, ramp).argmax())
         fits.append((float(gain(a, b, ramp)), a, b, ramp))
     _, a, b, ramp = max(fits)
-    return low + a, low + b, np.arange(1.0, b - a + 1) if ramp else np.ones(b - a)
+    return a, b, ramp

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ranksplit.anomalies.result import Event, Stretch
+from ranksplit.anomalies.subspace import CROWDED, FEWEST_CROWDED
 
-# A row is wrong as a whole when this share of its cells is flagged, and three at least.
-CROWDED, FEWEST_CROWDED = 0.3, 3
 # A longer run of flags in one column is a drift.
 LONGEST_SPIKE = 5
 # A whole row's event names this many of its columns.
@@ -58,7 +57,7 @@ def find_events(
 
     rows, columns = np.divmod(np.flatnonzero(loose), width)
     whole = np.bincount(rows, minlength=n_rows) >= max(CROWDED * width, FEWEST_CROWDED)
-    whole |= _unexplained(row_flags, flags.any(axis=1), ordered)
+    whole |= _unexplained(row_flags, flags, ordered)
     picked = np.flatnonzero(whole)
     starts, stops, peaks = (picked[k] for k in _runs(picked, row_scores[picked], ordered))
     leading = np.argsort(-scores[peaks], axis=1)[:, :LEADING]
@@ -82,11 +81,11 @@ def find_events(
     return sorted(events, key=lambda event: event.score, reverse=True)
 
 
-def _unexplained(row_flags: np.ndarray, has_cells: np.ndarray, ordered: bool) -> np.ndarray:
+def _unexplained(row_flags: np.ndarray, flags: np.ndarray, ordered: bool) -> np.ndarray:
     """Flagged rows, by the run, of which most have no flagged cell to account for them."""
     rows = np.flatnonzero(row_flags)
     first, last, _ = _runs(rows, np.zeros(len(rows)), ordered)
-    explained = np.r_[0, np.cumsum(has_cells[rows])]
+    explained = np.r_[0, np.cumsum(flags[rows].any(axis=1))]
     lengths = last + 1 - first
     found = np.zeros(len(row_flags), bool)
     found[rows] = np.repeat(explained[last + 1] - explained[first] < lengths / 3, lengths)

@@ -15,6 +15,7 @@ from ranksplit.anomalies.result import Anomalies, Event
 from ranksplit.anomalies.seasons import FEWEST_CYCLES
 from ranksplit.anomalies.storage import flatten, plain_names, rebuild
 from ranksplit.anomalies.tables import Source, open_table
+from ranksplit.api.options import generator
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike
@@ -35,7 +36,7 @@ def find_anomalies(
     names: Sequence[Any] | None = None,
     labels: Any = None,
     rank: int | None = None,
-    random_state: int | None = 0,
+    random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> Anomalies:
     """Score every cell, row and column of a table, and say what the odd cells should have been.
@@ -61,7 +62,7 @@ def find_anomalies(
         with the best F1, and change no score.
     rank : int, optional
         The number of factors. By default, as many as stand above the noise.
-    random_state : int, optional
+    random_state : int, Generator or None
         Seeds the sample of rows to which a long table's model is fitted.
     n_jobs : int, optional
         Threads; every core by default.
@@ -99,7 +100,12 @@ def find_anomalies(
     period = None if period is None else int(period)
     with Workers(n_jobs) as workers:
         normal, scores = learn(
-            X, ordered=ordered, period=period, rank=rank, random_state=random_state, workers=workers
+            X,
+            ordered=ordered,
+            period=period,
+            rank=rank,
+            rng=generator(random_state),
+            workers=workers,
         )
         analysed = [source.names[place] for place in places]
         model = AnomalyModel(
@@ -178,6 +184,12 @@ class AnomalyModel:
             scores = score(self.normal, X, workers)
             return _Scored(source, roles, places, order, X, scores, workers).report(model, labels)
 
+    def row_scores(self, table: Any, *, n_jobs: int | None = None) -> np.ndarray:
+        """Only the row scores of an array whose columns are the model's, which is quicker."""
+        source = open_table(table, None)
+        with Workers(n_jobs) as workers:
+            return score(self.normal, source.values(self._places(source)), workers).rows
+
     def _places(self, source: Source) -> list[int]:
         if self.named and source.named:
             if source.names == self.columns:
@@ -229,7 +241,7 @@ class _Scored:
 
     def report(self, model: AnomalyModel, labels: Any) -> Anomalies:
         source, places = self.source, self.places
-        (cells, expected, stretches), rows = self.scores
+        (cells, _, expected, stretches), rows = self.scores
         back: Any = slice(None) if self.order is None else np.argsort(self.order)
         labelled = None
         if labels is not None:

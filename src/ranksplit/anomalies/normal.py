@@ -19,8 +19,9 @@ from ranksplit.support.threads import Workers
 ROW_THRESHOLD = 5.0
 # A row's worst cell starts to count at this share of the cell threshold.
 CELL_ONSET = 0.6
-# Rows are never taken to vary less than this in log distance, as tied rows would suggest.
-LEAST_ROW_SPREAD = 0.02
+# Rows are never taken to vary less than this in log distance, as tied or very wide rows would
+# suggest. So a row must be 1.65 times the typical squared distance to be flagged for it.
+LEAST_ROW_SPREAD = 0.1
 
 
 class Normal(NamedTuple):
@@ -47,11 +48,10 @@ def learn(
     ordered: bool,
     period: int | None,
     rank: int | None,
-    random_state: int | None,
+    rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[Normal, Scores]:
     """Fit every part, and score the rows that were fitted."""
-    rng = np.random.default_rng(random_state)
     holds, stuck, seasons, seasonal, wander = None, [], None, None, None
     if ordered:
         runs = repeated_runs(X)
@@ -61,7 +61,7 @@ def learn(
     trusted = np.where(hidden_cells(X, stuck), np.nan, X) if stuck else X
     scaling = Scaling.fit(trusted[sample])
     if period:
-        seasons = Seasons.fit(trusted, period, random_state, workers.count)
+        seasons = Seasons.fit(trusted, period, rng, workers.count)
         seasonal = seasons.expected(trusted, find_phase=False)
         X, trusted = X - seasonal, trusted - seasonal
         scaling = Scaling.fit(trusted[sample], least=scaling.floor * scaling.scale)
@@ -106,7 +106,7 @@ def _finished(
 ) -> Scores:
     """Join each row's distance with its worst cell, so that a flagged cell flags its row."""
     far = (distances - normal.typical[0]) / normal.typical[1]
-    worst = cells.scores.max(axis=1).astype(np.float64) / normal.spikes.threshold
+    worst = cells.worst / normal.spikes.threshold
     weight = np.clip((worst - CELL_ONSET) / (1 - CELL_ONSET), 0, 1)
     # Past the threshold a cell adds little: one wild value is less than a row that is all wrong.
     bonus = ROW_THRESHOLD * (weight + 0.1 * np.log(np.maximum(worst, 1)))

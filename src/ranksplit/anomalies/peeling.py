@@ -84,7 +84,7 @@ def peel(
                         total += M[k, m] * a[m]
                     v[k] = total
                     leverage += total * a[k]
-                weight = 1 / max(1 - leverage, TINY)
+                weight = 1 / max(abs(1 - leverage), TINY)
                 for k in range(rank):
                     pull = v[k] * weight
                     scores[k] -= pull * gap

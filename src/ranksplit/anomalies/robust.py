@@ -4,12 +4,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-# The median and the upper quartile of |x| for a standard normal x.
-HALF, QUARTILE = 0.6745, 1.1503
+# The median, the upper quartile and the mean of |x| for a standard normal x.
+HALF, QUARTILE, MEAN_SIZE = 0.6745, 1.1503, 0.7979
 # Standardised values stop here, so that an infinity or a 1e300 cannot swamp its row by rounding.
 LARGEST = 1e6
 # Noise below this share of a column's spread is taken for rounding, such as float32's.
-FINEST = 1e-5
+FINEST = 1e-4
 
 
 def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
@@ -27,7 +27,7 @@ def spread(deviations: np.ndarray, floor: np.ndarray | float = FINEST) -> np.nda
     half, quartile = quantiles(size, 0.5, 0.75)
     # The quartile is the steadier guide, but only the median bears a column that is a third wrong.
     rough = np.maximum(np.minimum(quartile / QUARTILE, 1.5 * half / HALF), floor)
-    kept = size / 8 < rough
+    kept = size / 4.5 < rough
     size = np.fmin(size, 3 * rough) / rough * kept
     variance = np.einsum("ij,ij->j", size, size) / np.maximum(kept.sum(axis=0), 1)
     return np.maximum(rough * np.sqrt(variance), floor)

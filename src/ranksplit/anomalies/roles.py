@@ -53,6 +53,6 @@ def number_role(name: object, values: np.ndarray) -> str:
     if ends & LABELS and (np.isin(numbers, (0, 1)).all() or parts in (["label"], ["class"])):
         return "label"
     counts = len(numbers) >= FEWEST_COUNTED and (steps == 1).all()
-    # "NO" is also nitric oxide, which unlike a row number goes up and down.
-    named = parts[-1] in IDS and (parts[-1] != "no" or len(parts) > 1 or steady)
-    return "id" if named or counts else "analysed"
+    # "NO" is also nitric oxide, and there is a UV index. Unlike row numbers they go up and down.
+    doubtful = parts == ["no"] or (parts[-1] == "index" and len(parts) > 1)
+    return "id" if counts or (parts[-1] in IDS and (steady or not doubtful)) else "analysed"

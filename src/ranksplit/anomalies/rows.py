@@ -49,9 +49,11 @@ class Ellipsoid(NamedTuple):
         for _ in range(STEPS):
             kept = Z[distances <= np.quantile(distances, bulk, method="higher")]
             mean = kept.mean(axis=0)
-            variances, axes = principal_axes(kept - mean)
+            kept -= mean
+            variances, axes = principal_axes(kept, MAX_AXES)
             rank = min(MAX_AXES, len(kept) // 4, width - 1)
-            rest = variances[rank:].sum() / (width - rank) + ridge
+            total = np.einsum("ij,ij->", kept, kept, dtype=np.float64) / len(kept)
+            rest = max(total - variances[:rank].sum(), 0) / (width - rank) + ridge
             weights = np.sqrt(np.maximum(1 - rest / (variances[:rank] + ridge), 0))
             axes = axes[:rank] * weights[:, None]
             distances = cls(mean, np.ones(width), axes).distances(Z)
@@ -93,12 +95,19 @@ class Bulk(NamedTuple):
             parts = rows.workers.map(gather, row_blocks(len(sample), len(width) * REACH))
             values, fast, slow = (np.concatenate(view) for view in zip(*parts, strict=True))
         floor = rows.scaling.floor / width
+        # Running means overlap, so a short, wide table has too few to show how its columns vary.
+        scarcity = len(width) / (BULK[2] * min(len(rows.X) / (2 * REACH), len(sample)))
         tasks = [
-            (values, zeros, ones, BULK[0]),
-            (fast, zeros, _width(fast, floor), BULK[1]),
-            (slow, *_densest_half(slow, floor / 4), BULK[2]),
+            (values, zeros, ones, BULK[0], RIDGE_SERIES),
+            (fast, zeros, _width(fast, floor), BULK[1], RIDGE_SERIES),
+            (
+                slow,
+                *_densest_half(slow, floor / 4),
+                BULK[2],
+                RIDGE_SERIES + max(scarcity - 1.5, 0) / 5,
+            ),
         ]
-        fits = rows.workers.map(lambda task: Ellipsoid.fit(*task, RIDGE_SERIES), tasks)
+        fits = rows.workers.map(lambda task: Ellipsoid.fit(*task), tasks)
         return cls(width, fits[0], fits[1], fits[2], None)
 
     def log_distances(self, rows: "Rows") -> np.ndarray:

@@ -1,6 +1,6 @@
 """Seasonal series: folded to one row for each cycle, they are low rank plus sparse."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Seasons(NamedTuple):
     noise: np.ndarray  # (columns,)
 
     @classmethod
-    def fit(cls, X: np.ndarray, period: int, random_state: int | None, n_jobs: int | None) -> Self:
+    def fit(cls, X: np.ndarray, period: int, random_state: Any, n_jobs: int | None) -> Self:
         from ranksplit.api import decompose
 
         scaling = Scaling.fit(X[:: len(X) // 2**14 | 1])

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ranksplit.anomalies.robust import HALF, pooled, quantiles, spread
+from ranksplit.anomalies.robust import HALF, MEAN_SIZE, pooled, quantiles, spread
 from ranksplit.anomalies.subspace import CUT
 
 # A cell's own noise level is judged from this many rows on each side.
@@ -16,6 +16,9 @@ MARGIN = NEAR + 4
 LOCAL = 0.6
 # A residual that its neighbours share is less surely a fault than one that stands alone.
 SHARED = 0.5
+# What one column does in this share of its rows, and the others do not, is its habit, such as
+# flickering between two steps. Its scale is widened until that scores no more than the second.
+HABIT, HABIT_SIZE = 0.11, 3.0
 # The threshold for Gaussian residuals, which pass it once in two million cells.
 THRESHOLD = 5.0
 
@@ -43,6 +46,9 @@ class Spikes(NamedTuple):
             carry[shared > 0.95] = 1
             residual = residual - carry * near
         jump = spread(residual, floor)
+        reach = quantiles(np.abs(residual), 1 - HABIT)[0] / jump
+        jump *= np.maximum(reach / max(HABIT_SIZE, 1.5 * np.median(reach)), 1)
+        level = np.maximum(level, jump)
         size = residual / jump
         sides = (_skew(np.where(side > 0, side, np.nan)) for side in (size, -size))
         jump, level = pooled(jump, floor, 0.4), pooled(level, floor, 0.4)
@@ -70,8 +76,7 @@ class Spikes(NamedTuple):
 
         size = np.minimum(np.abs(lone) / jump, CUT)
         around = sum(size[k : len(size) - 2 * NEAR + k] for k in range(2 * NEAR + 1) if k != NEAR)
-        # The mean of |x| is 0.8 deviations.
-        noise = np.maximum(around * (LOCAL / (0.8 * 2 * NEAR)) + (1 - LOCAL), 0.9)
+        noise = np.maximum(around * (LOCAL / (MEAN_SIZE * 2 * NEAR)) + (1 - LOCAL), 0.9)
         inner = residual[MARGIN:-MARGIN]
         scores = np.maximum(self.alone(lone[NEAR:-NEAR]), np.abs(inner) * (SHARED / level))
         return np.fmax(scores / noise, 0), foretold[NEAR:-NEAR]
@@ -135,4 +140,4 @@ def _threshold(size: np.ndarray) -> np.ndarray:
     half, most = quantiles(np.where(size < THRESHOLD, size, np.nan), 0.5, 0.95)
     lively = half > HALF / 4  # Not constant, nor mostly one value.
     longer = np.median(most[lively] / half[lively]) * HALF / 1.96 if lively.any() else 1
-    return np.asarray(THRESHOLD * np.clip(longer, 1, 1.5))
+    return np.asarray(THRESHOLD * np.clip(longer, 1, 1.3))

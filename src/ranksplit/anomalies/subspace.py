@@ -16,6 +16,15 @@ FIRST_CLIP = 10.0
 MAX_ROUNDS, SETTLED = 25, 0.05
 # Scoring an odd cell costs columns x rank, so the automatic rank stops here.
 MAX_RANK = 64
+# A table whose short side is this many times the directions wanted is sketched.
+SKETCH_FROM = 8
+# The noise is known only roughly, however many rows there are.
+LEAST_EDGE = 1.5
+# A factor must stand above the noise without the rows that use it most, or it is an anomaly.
+# Leaving out this share of a Gaussian's values leaves the second share of its variance.
+RARE, COMMON_PART = 0.02, 0.87
+# A row is wrong as a whole when this share of its cells is odd, and three at least.
+CROWDED, FEWEST_CROWDED = 0.3, 3
 
 
 class Residuals(NamedTuple):
@@ -79,28 +88,20 @@ def fit_subspace(
     Factors are kept while they stand above the noise, and the noise is what they leave. It starts
     high and falls, which lets the strong factors settle before the weak ones join.
     """
-    n_rows, width = Z.shape
     if start is None:
         repaired = np.where(hidden, 0, np.clip(Z, -FIRST_CLIP, FIRST_CLIP))
-        usual = np.maximum(repaired.std(axis=0), floor)
-        noise = usual / 2
+        usual = noise = np.maximum(repaired.std(axis=0), floor)
     else:
-        found = start.residuals(Z, hidden)
-        repaired, usual, noise = np.where(found.aside, found.expected, Z), start.spread, start.noise
+        repaired = _repaired(Z, hidden, start.residuals(Z, hidden))
+        usual, noise = start.spread, start.noise
     for _ in range(MAX_ROUNDS):
         mean = repaired.mean(axis=0)
-        variances, directions = principal_axes((repaired - mean) / noise)
-        # Pure noise gives no variance above this edge (Marchenko and Pastur).
-        strong = int((variances > (1 + np.sqrt(width / n_rows)) ** 2).sum())
-        kept = min(strong, 2 * width // 3, n_rows // 5, MAX_RANK) if rank is None else rank
-        weights = np.sqrt(1 - 1 / np.maximum(variances[:kept], 1))
-        basis = np.ascontiguousarray(directions[:kept] * weights[:, None])
+        basis = _factors((repaired - mean) / noise, rank)
         model = Subspace(mean, noise, basis, usual)
-
         found = model.residuals(Z, hidden)
-        repaired = np.where(found.aside, found.expected, Z)
+        repaired = _repaired(Z, hidden, found)
         # The fitted rows helped to make the factors; a new row will miss by this much more.
-        optimism = 1 - (len(basis) + 1) / (n_rows + 2)
+        optimism = 1 - (len(basis) + 1) / (len(Z) + 2)
         before, usual = usual, spread(found.residual, floor) / optimism
         # The likelihood is stationary at spread^2 x freedom. Bounding it keeps a pair of nearly
         # equal columns from driving each other's noise to zero.
@@ -110,15 +111,44 @@ def fit_subspace(
     return model._replace(spread=usual)
 
 
-def principal_axes(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean squares of the rows along their principal directions, falling, and those."""
+def _factors(Y: np.ndarray, rank: int | None) -> np.ndarray:
+    """The basis for centred rows in units of their noise."""
     n_rows, width = Y.shape
-    tall = n_rows >= width
-    values, vectors = np.linalg.eigh((Y.T @ Y if tall else Y @ Y.T).astype(np.float64))
-    values, vectors = np.maximum(values[::-1], np.finfo(np.float64).tiny), vectors[:, ::-1].T
+    variances, directions = principal_axes(Y, max(rank or 0, MAX_RANK))
+    kept = np.arange(len(variances))[:rank]
+    if rank is None:
+        # Pure noise gives no variance above this edge (Marchenko and Pastur).
+        edge = max((1 + np.sqrt(width / n_rows)) ** 2, LEAST_EDGE)
+        kept = kept[variances > edge][: min(2 * width // 3, n_rows // 5, MAX_RANK)]
+        energies = np.sort((directions[kept] @ Y.T) ** 2)[:, : n_rows - int(RARE * n_rows)]
+        kept = kept[energies.mean(axis=1) > COMMON_PART * edge]
+    weights = np.sqrt(1 - 1 / np.maximum(variances[kept], 1))
+    return np.ascontiguousarray(directions[kept] * weights[:, None])
+
+
+def _repaired(Z: np.ndarray, hidden: np.ndarray, found: Residuals) -> np.ndarray:
+    """The rows with predictions in the cells set aside, less those that are odd all over."""
+    odd, seen = (found.aside & ~hidden).sum(axis=1), (~hidden).sum(axis=1)
+    sound = odd < np.maximum(CROWDED * seen, FEWEST_CROWDED)
+    repaired = np.where(found.aside, found.expected, Z)
+    return repaired[sound] if sound.mean() > 0.5 else repaired
+
+
+def principal_axes(Y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' mean squares along their first principal directions, and those directions."""
+    n_rows, width = Y.shape
+    if min(n_rows, width) > SKETCH_FROM * count:
+        # A randomised range finder: its cost is linear in the table, where eigh's is cubic.
+        sketch = np.random.default_rng(0).standard_normal((width, count + 16)).astype(Y.dtype)
+        for _ in range(2):
+            sketch = Y.T @ np.linalg.qr(Y @ sketch)[0]
+        Y = sketch.T
+    Y = Y.astype(np.float64, copy=False)
+    tall = len(Y) >= width
+    values, vectors = np.linalg.eigh(Y.T @ Y if tall else Y @ Y.T)
+    values, vectors = np.maximum(values[::-1][:count], 1e-300), vectors[:, ::-1].T[:count]
     if not tall:
-        vectors = vectors @ Y
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-150)
+        vectors = np.linalg.qr((vectors @ Y).T)[0].T
     return values / n_rows, vectors
 
 
