@@ -15,6 +15,7 @@ _HOMES = {
     "Decomposition": "results.decomposition",
     "load": "support.archive",
     "find_anomalies": "anomalies",
+    "AnomalyModel": "anomalies",
     "restore": "imaging",
     "complete": "completion",
     "BackgroundSubtractor": "video",

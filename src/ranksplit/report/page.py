@@ -22,13 +22,16 @@ class Picture:
     """A uint8 image, (h, w) or (h, w, 3), with its caption.
 
     A `photo` is stored as JPEG; anything else as PNG, with its pixels left sharp. `stretch`
-    fills a fixed frame whatever the image's shape, which suits heat maps.
+    fills a fixed frame whatever the image's shape, which suits heat maps. `rows` name each row of
+    pixels, and `ticks` are spread evenly along the bottom.
     """
 
     pixels: np.ndarray
     caption: str
     photo: bool = False
     stretch: bool = False
+    rows: Sequence[str] = ()
+    ticks: Sequence[str] = ()
 
     @property
     def address(self) -> str:

@@ -148,8 +148,8 @@ def _heat_map(run: TableRun, x_text: Callable[[float], str]) -> Picture:
     caption = "Orange to dark red: flagged, from the threshold to four times it. Grey: missing."
     if len(shown) < len(run.analysed):
         caption = f"The {len(shown)} most anomalous of {len(run.analysed):,} columns. {caption}"
-    caption += f" Top to bottom: {listed(names, _HEAT_ROWS)}; from {x_text(1)} to {x_text(n)}."
-    return Picture(pixels.astype(np.uint8), caption, stretch=True)
+    ticks = [x_text(x) for x in np.linspace(1, n, 5)]
+    return Picture(pixels.astype(np.uint8), caption, rows=names, ticks=ticks)
 
 
 def _series(run: TableRun, j: int) -> list[Chart]:
