@@ -18,7 +18,7 @@ _LIFT = np.float32(8)  # Added to both sides of a ratio, to keep it near one in 
 _MEMORY = 8  # Frames that the ratios are averaged over.
 _WORTH_FILLING = 0.002  # Of the picture.
 _SHARPNESS = np.float32(
-    3
+    2
 )  # Score for a pixel that differs by the full contrast more than its cell.
 
 

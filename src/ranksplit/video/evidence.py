@@ -20,10 +20,13 @@ _NOISE_SHARE = np.float32(0.7)  # Of a measure's mean size, which is its unit.
 _LIGHT_SHARE = np.float32(0.02)  # Of the luma: flicker that the background does not follow.
 _EDGE_SHARE = np.float32(0.05)  # Of the slope: edges tremble.
 _CLIP = np.float32(3)  # Noise units beyond which a residual teaches no more.
+_NOISE_CLIP = np.float32(2.5)
+_RESTLESS = 1.2
+_SPARE = np.float32(1.5)
 _NOISE_RATE = np.float32(0.01)
 _PLATE_RATE = np.float32(0.02)
 _HALO = np.float32(0.15)  # Under this share of the contrast nearby, a change is a blurred edge.
-_OUTLINE = np.float32(0.3)  # The same for the outline that is reported.
+_OUTLINE = np.float32(0.22)  # The same for the outline that is reported.
 _MOST, _LEAST = np.float32(1.5), np.float32(-1)
 _STRONG = np.float32(0.7)
 _LINK, _EDGE = np.float32(0.9), np.float32(12)
@@ -49,13 +52,16 @@ class Noise:
 
     def __init__(self, grid: Grid, threshold: float) -> None:
         self.grid, self.threshold = grid, np.float32(threshold)
+        self.vividness = np.float32(1)
         self.own = grid.planes(5) + _FIRST_NOISE[:, None]
         self.pooled = self.own.copy()
         self.seen, self.settled = grid.planes(2)
 
-    def pool(self) -> None:
+    def pool(self, vividness: float) -> None:
         """A cell is allowed its neighbours' noise as well, since waves and leaves move about."""
         np.maximum(self.own, self.grid.blur(self.grid.blur(self.own), 3), out=self.pooled)
+        restless = float(np.median(self.own[2, :: 1 + self.grid.cells // 256])) / _RESTLESS
+        self.vividness = np.float32(min(max(vividness, restless), 1))
 
     def weigh(self, x: np.ndarray, background: np.ndarray, slopes: np.ndarray) -> Evidence:
         """Compare a frame with its background, whose slopes across and down are given."""
@@ -63,13 +69,15 @@ class Noise:
         fine, links = np.empty((5, grid.cells), np.float32), grid.planes(2)
         _differences(x, background, grid.blur(x[0]), grid.blur(background[0]), fine)
         for offset, out in zip((1, grid.width), links, strict=True):
-            _links(x, background, offset, out)
+            _links(x, background, offset, self.vividness, out)
         near = grid.blur(fine)
         contrast = grid.widen(grid.widen(near[4]))
         measures, scores = np.empty_like(fine), np.empty((3, grid.cells), np.float32)
         _measures(fine, near[3], grid.blur(near[:3], 2), measures)
-        _scores(measures, self.pooled, background[0], slopes, self.threshold, scores[0])
-        _bound(fine[4], contrast, scores[0], scores[1], scores[2])
+        _scores(
+            measures, self.pooled, background[0], slopes, self.threshold, self.vividness, scores[0]
+        )
+        _bound(fine[4], self.pooled[0], contrast, scores[0], scores[1], scores[2])
         return Evidence(scores[0], scores[1], scores[2], contrast, links, measures)
 
     def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> np.ndarray:
@@ -77,7 +85,7 @@ class Noise:
         self.seen += free
         self.settled += free
         share = np.maximum(1 / (self.seen + 1), frames * _NOISE_RATE) * free
-        _follow(evidence.measures, self.pooled, share, self.own)
+        _follow(evidence.measures, self.pooled, self.vividness * _FLOORS, share, self.own)
         return np.maximum(1 / (self.settled + 1), frames * _PLATE_RATE)
 
     def bounded(self, x: np.ndarray, expected: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -106,14 +114,14 @@ def _differences(
 
 
 @jit
-def _links(x: np.ndarray, b: np.ndarray, offset: int, out: np.ndarray) -> None:
+def _links(x: np.ndarray, b: np.ndarray, offset: int, vividness: float, out: np.ndarray) -> None:
     """An object's outline is an edge both in the frame and in its residual."""
     for n in range(len(out) - offset):
         i, j = np.uint64(n), np.uint64(n) + np.uint64(offset)
         y, u, v = x[0, j] - x[0, i], x[1, j] - x[1, i], x[2, j] - x[2, i]
         seen = abs(y) + _CHROMA * (abs(u) + abs(v))
         y, u, v = y - b[0, j] + b[0, i], u - b[1, j] + b[1, i], v - b[2, j] + b[2, i]
-        edge = min(seen, abs(y) + _CHROMA * (abs(u) + abs(v))) / _EDGE
+        edge = min(seen, abs(y) + _CHROMA * (abs(u) + abs(v))) / (_EDGE * vividness)
         out[i] = _LINK / (np.float32(1) + edge * edge)
 
 
@@ -132,15 +140,16 @@ def _scores(
     luma: np.ndarray,
     slopes: np.ndarray,
     threshold: float,
+    vividness: float,
     out: np.ndarray,
 ) -> None:
     """The sum of the squared measures in noise units, over the squared threshold."""
     for i in range(len(out)):
         out[i] = 0
     for k in range(5):
-        lit = _LIGHT_SHARE * _LIGHT_SHARE * np.float32(k == 0 or k == 2)
+        lit = _LIGHT_SHARE * _LIGHT_SHARE * vividness * vividness * np.float32(k == 0 or k == 2)
         edged = _EDGE_SHARE * _EDGE_SHARE * np.float32(k == 0 or k == 4)
-        floor = _FLOORS[k] * _FLOORS[k]
+        floor = _FLOORS[k] * _FLOORS[k] * vividness * vividness
         # An average cannot count for much more than the cell itself, or objects would grow.
         own = k - 2 if k == 2 or k == 3 else k
         for i in range(len(out)):
@@ -153,6 +162,7 @@ def _scores(
 @jit
 def _bound(
     distance: np.ndarray,
+    noise: np.ndarray,
     contrast: np.ndarray,
     change: np.ndarray,
     outline: np.ndarray,
@@ -161,8 +171,10 @@ def _bound(
     """Turn each squared ratio q into the bounded score (q - 1) / (q + 1)."""
     one = np.float32(1)
     for i in range(len(change)):
-        share = (distance[i] + np.float32(0.5)) / (contrast[i] + np.float32(0.1))
-        loose, tight = share * share / (_HALO * _HALO), share * share / (_OUTLINE * _OUTLINE)
+        peak = contrast[i] + np.float32(0.1)
+        loose = (distance[i] + np.float32(0.5)) / (_HALO * peak)
+        tight = max(distance[i] - _SPARE * noise[i], np.float32(0)) / (_OUTLINE * peak)
+        loose, tight = loose * loose, tight * tight
         loose, tight = min(change[i], loose * loose), min(change[i], tight * tight)
         loose, tight = (loose - one) / (loose + one), (tight - one) / (tight + one)
         change[i], outline[i] = max(_MOST * loose, _LEAST), max(_MOST * tight, _LEAST)
@@ -170,11 +182,13 @@ def _bound(
 
 
 @jit
-def _follow(measures: np.ndarray, pooled: np.ndarray, rate: np.ndarray, own: np.ndarray) -> None:
+def _follow(
+    measures: np.ndarray, pooled: np.ndarray, floors: np.ndarray, rate: np.ndarray, own: np.ndarray
+) -> None:
     for k in range(5):
-        floor = _FLOORS[k]
+        floor = floors[k]
         for i in range(len(rate)):
-            most = _CLIP * (_NOISE_SHARE * pooled[k, i] + floor)
+            most = _NOISE_CLIP * (_NOISE_SHARE * pooled[k, i] + floor)
             # A cell with no noise at all would decay into denormal numbers, which are slow.
             own[k, i] += rate[i] * (min(measures[k, i], most) + np.float32(1e-3) - own[k, i])
 

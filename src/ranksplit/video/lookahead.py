@@ -11,7 +11,8 @@ import numpy as np
 from ranksplit.support.errors import InputError
 from ranksplit.video.cuts import Look
 from ranksplit.video.frames import Frame
-from ranksplit.video.grid import ZERO, Grid
+from ranksplit.video.grid import Grid
+from ranksplit.video.plate import first_plate
 from ranksplit.video.scene import LEARNED, Scene
 from ranksplit.video.settings import Settings
 from ranksplit.video.watcher import Separated, Watcher
@@ -24,6 +25,7 @@ _WINDOW_SAMPLES = 16
 _PLATE_SAMPLES = 32
 _REHEARSAL = 64  # Frames that the noise is learned from before the first result.
 _DETAIL_EVERY = 8
+_VETTED = 30
 _FAR_SAMPLES, _FAR_APART = 16, 60  # From beyond the buffer.
 
 
@@ -111,8 +113,10 @@ class LookAhead:
             watcher = Watcher.given(grid, settings.background, settings, learned)
         else:
             samples = _evenly(near, _PLATE_SAMPLES - len(far)) + far
-            watcher = Watcher(grid, self._plate(samples), settings, learned)
-            watcher.scene.noise.settled += 10
+            watcher = Watcher(
+                grid, first_plate(grid, [s.cells for s in samples], settings), settings, learned
+            )
+            watcher.scene.noise.settled += _VETTED
         # The nearer the start, the closer together.
         places = np.linspace(0, 1, _REHEARSAL) ** 1.5 * (len(near) - 1)
         rehearsed = [near[place] for place in sorted(set(places.astype(int)))] + far
@@ -123,30 +127,6 @@ class LookAhead:
             else:
                 watcher.detail.fill(waiting.frame, view)
         return watcher
-
-    def _plate(self, samples: list[Waiting]) -> np.ndarray:
-        """The empty scene, even where objects hide it in most of the samples.
-
-        The median holds whatever stood still for long. One pass over the samples finds those
-        things by their ghosts. A second averages each cell over the samples with no object near.
-        """
-        grid = self.grid
-        stack = np.array([sample.cells for sample in _evenly(samples, 15)])
-        scene = Scene(grid, _middle(stack) - ZERO, self.settings, LEARNED)
-        scene.noise.settled += 1
-        for sample in samples:
-            scene.step(sample.cells, thorough=True)
-        total, weight = grid.planes(3), grid.planes(1)[0]
-        for sample in reversed(samples):
-            view = scene.step(sample.cells, thorough=True)
-            crowded = view.hidden.astype(np.float32)
-            for step in (2, 3, 6):
-                crowded = grid.blur(crowded, step)
-            residual = view.x - view.background
-            share = (1 - np.float32(0.99) * view.hidden) / (1 + np.square(50 * crowded))
-            total += share * (scene.low_rank.plate + residual / max(view.gain, 0.1))
-            weight += share
-        return total / weight
 
     def _fit(self, scene: Scene, window: list[Waiting]) -> None:
         """Add the window's components to the basis, beside those of the window before."""
@@ -184,13 +164,3 @@ def _same_scene(buffer: deque[Waiting], most: int) -> list[Waiting]:
 def _evenly(frames: list[Waiting], most: int) -> list[Waiting]:
     places = np.linspace(0, len(frames) - 1, min(most, len(frames)))
     return [frames[round(place)] for place in places]
-
-
-def _middle(stack: np.ndarray) -> np.ndarray:
-    """The median along the first axis, by a sorting network, which is quick for a short one."""
-    layers = list(stack)
-    for turn in range(len(layers)):
-        for k in range(turn % 2, len(layers) - 1, 2):
-            pair = layers[k], layers[k + 1]
-            layers[k], layers[k + 1] = np.minimum(*pair), np.maximum(*pair)
-    return layers[len(layers) // 2]

@@ -14,17 +14,19 @@ from ranksplit.support.jit import jit
 from ranksplit.video.grid import Grid
 
 _SAMPLES = 1024  # Cells that the amounts are fitted on: over fifty for each amount.
-_OFFSET = 30.0  # Grey levels of the flat picture that stands for haze and black level.
 _HIDDEN_WEIGHT = 0.02  # Of cells under an object; not zero, in case every cell is.
 _BLOCK = 10  # Cells across which local light is taken to be even.
-_BASIS_MEMORY = 0.98
+_BASIS_MEMORY, _BASIS_RIDGE = 0.98, 1.0
+_CLEAR_RANGE, _DULLEST = 150.0, 0.35
+_MOST = 2.0
+_NEAR = np.float32(6)
 _DARK = np.float32(10)  # Added to the luma that light multiplies, since black has noise too.
 
 
 class Fit(NamedTuple):
     """How the background explains one frame as a whole."""
 
-    amounts: np.ndarray  # Gain less one, offset, shift across, shift down, blur, then the basis.
+    amounts: np.ndarray  # Gain less one, shift across, shift down, blur, then the basis.
     scale: float  # The typical residual, in grey levels.
 
 
@@ -38,10 +40,10 @@ class LowRank:
         self.grid, self.plate, self.learned = grid, plate.copy(), learned
         random = np.random.default_rng(0)
         self.basis = (random.random((learned, 3, grid.cells), np.float32) - 0.5) / 30
-        self.trust, self._energy = np.ones(learned), np.ones(learned, np.float32)
+        self.trust, self._energy = np.ones(learned), np.eye(learned)
         self._sample = np.sort(random.permutation(np.flatnonzero(grid.inside))[:_SAMPLES])
-        self.slopes = grid.planes(4)
-        self.slopes[0] = _OFFSET
+        self.slopes = grid.planes(3)
+        self._gain = 0.0
         self.refresh()
         self._blocks = tuple(-(-side // _BLOCK) for side in grid.shape)
         self._pool_rows, self._pool_columns = (_neighbourly(count) for count in self._blocks)
@@ -53,9 +55,15 @@ class LowRank:
         """Derive from the plate the pictures that stand for a small shift and for blur."""
         luma = self.plate[0]
         soft = self.grid.blur(luma)
-        for slope, offset in ((self.slopes[1], 1), (self.slopes[2], self.grid.width)):
+        for slope, offset in ((self.slopes[0], 1), (self.slopes[1], self.grid.width)):
             slope[offset:-offset] = (luma[2 * offset :] - luma[: -2 * offset]) / 2
-        self.slopes[3] = self.grid.blur(soft) - luma
+        self.slopes[2] = self.grid.blur(soft) - luma
+
+    def vividness(self) -> float:
+        """The plate's range of luma, as a share of a clear day's. Fog and dusk make it small."""
+        luma = np.sort(self.plate[0, self._sample])
+        spare = len(luma) // 50
+        return min(max(float(luma[-1 - spare] - luma[spare]) / _CLEAR_RANGE, _DULLEST), 1.0)
 
     def fit(self, x: np.ndarray, hidden: np.ndarray) -> Fit:
         """Reweighted ridge regression of the frame's luma, started from the median gain."""
@@ -65,19 +73,30 @@ class LowRank:
         change = x[0, at] - plate
         seen = seen if np.count_nonzero(seen) > len(at) // 20 else np.ones_like(seen)
         amounts = np.zeros(len(design))
-        amounts[0] = _median((change / (np.abs(plate) + 1))[seen])
+        # The median gain follows a sudden change of light, but is wrong if objects fill the view.
+        gains = np.array(
+            [[self._gain], [_median((change / (np.abs(plate) + 1))[seen])]], np.float32
+        )
+        misfits = np.abs(change - gains * plate)[:, seen]
+        best = int(np.minimum(misfits, _NEAR).sum(axis=1).argmin())
+        amounts[0] = gains[best, 0]
         weights = np.where(seen, np.float32(1), np.float32(_HIDDEN_WEIGHT))
-        ridge = np.concatenate([[1, 3, 3, 3, 3], 1 / self.trust])
+        ridge = np.concatenate([[1, 3, 3, 3], 1 / self.trust])
         normal, work = np.empty((len(design), len(design) + 1)), np.empty((2, len(at)), np.float32)
-        scale = max(1.2 * _median(np.abs(change - amounts[0] * plate)[seen]), 0.7)
+        scale = max(2.4 * _median(misfits[best], 4), 0.7)
         scale = _regress(design, change, weights, ridge, scale, normal, work, amounts)
+        # Where objects hide most of a picture, its amount is ill determined and must not run away.
+        usual = np.ones(len(self.basis))
+        usual[: self.learned] = np.sqrt(self._energy.diagonal() * (1 - _BASIS_MEMORY))
+        amounts[4:] = np.minimum(np.maximum(amounts[4:], -_MOST * usual - 1), _MOST * usual + 1)
+        self._gain = float(amounts[0])
         return Fit(amounts.astype(np.float32), scale)
 
     def mix(self, fit: Fit) -> np.ndarray:
         """The background that the amounts give."""
         out = self.plate * (1 + fit.amounts[0])
-        _add(self.slopes, fit.amounts[1:5], out[0])
-        _add(self.basis.reshape(len(self.basis), out.size), fit.amounts[5:], out.reshape(-1))
+        _add(self.slopes, fit.amounts[1:4], out[0])
+        _add(self.basis.reshape(len(self.basis), out.size), fit.amounts[4:], out.reshape(-1))
         return out
 
     def relight(self, x: np.ndarray, mixed: np.ndarray, hidden: np.ndarray, fit: Fit) -> np.ndarray:
@@ -95,16 +114,17 @@ class LowRank:
 
     def learn(self, fit: Fit, residual: np.ndarray) -> None:
         """Move the learned pictures towards a residual that is zero under objects."""
-        amounts = fit.amounts[5 : 5 + self.learned]
-        self._energy = _BASIS_MEMORY * self._energy + amounts**2
-        steps = amounts / (self._energy + 1)
+        amounts = fit.amounts[4 : 4 + self.learned]
+        self._energy = _BASIS_MEMORY * self._energy + np.outer(amounts, amounts)
+        steps = np.linalg.solve(self._energy + _BASIS_RIDGE * np.eye(self.learned), amounts)
+        steps = steps.astype(np.float32)
         for k in range(self.learned):
             _add(residual.reshape(1, -1), steps[k : k + 1], self.basis[k].reshape(-1))
 
 
-def _median(values: np.ndarray) -> float:
+def _median(values: np.ndarray, part: int = 2) -> float:
     """The upper median, which takes a fifth of the time of NumPy's on a small array."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    return float(np.partition(values, len(values) // part)[len(values) // part])
 
 
 def _neighbourly(count: int) -> np.ndarray:

@@ -31,10 +31,10 @@ class Regions:
         self.boxes, self.area, self.around = table[:, :4], table[:, 4], table[:, 5]
         self.on = table[:, 6] > 0
 
-    def totals(self, planes: np.ndarray) -> np.ndarray:
-        """The sum of each flat float32 plane over each region that is set: (planes, regions)."""
+    def totals(self, planes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The sum of each flat float32 plane over each chosen region: (planes, regions)."""
         out = np.zeros((len(planes), len(self.on)))
-        _total(planes, self._starts, self._labels, self.on, out)
+        _total(planes, self._starts, self._labels, chosen, out)
         return out
 
     def at(self, places: np.ndarray) -> np.ndarray:
@@ -51,12 +51,10 @@ class Regions:
         """Set the chosen regions of a flat uint8 picture, each to its own value."""
         _fill(self._starts, self._labels, chosen, values, out)
 
-    def with_holes(self, chosen: np.ndarray, share: float) -> np.ndarray:
-        """Add to the chosen regions those of their holes that are under `share` of their area."""
+    def holes(self) -> np.ndarray:
+        """Which regions are gaps that do not reach the border."""
         x0, y0, x1, y1 = self.boxes.T
-        closed = (x0 > 0) & (y0 > 0) & (x1 < self.shape[1]) & (y1 < self.shape[0]) & ~self.on
-        holes = closed & chosen[self.around] & (self.area < share * self.area[self.around])
-        return chosen | holes | holes[self.around]
+        return (x0 > 0) & (y0 > 0) & (x1 < self.shape[1]) & (y1 < self.shape[0]) & ~self.on
 
 
 @jit
@@ -101,10 +99,10 @@ def _join(
 
 @jit
 def _total(
-    planes: np.ndarray, starts: np.ndarray, labels: np.ndarray, on: np.ndarray, out: np.ndarray
+    planes: np.ndarray, starts: np.ndarray, labels: np.ndarray, chosen: np.ndarray, out: np.ndarray
 ) -> None:
     for run in range(len(labels)):
-        if on[labels[run]]:
+        if chosen[labels[run]]:
             for i in range(starts[run], starts[run + 1]):
                 for k in range(len(planes)):
                     out[k, labels[run]] += planes[k, i]

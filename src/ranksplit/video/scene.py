@@ -6,20 +6,20 @@ import numpy as np
 
 from ranksplit.imaging.registration import Motion, Reference, outside, warp
 from ranksplit.video.evidence import THRESHOLD, Evidence, Noise
-from ranksplit.video.ghosts import Ghosts
+from ranksplit.video.ghosts import Stillness, ghosts
 from ranksplit.video.grid import ZERO, Grid
 from ranksplit.video.lowrank import Fit, LowRank
 from ranksplit.video.regions import Regions
 from ranksplit.video.settings import Settings
-from ranksplit.video.shadows import Shadows
+from ranksplit.video.shadows import Shadows, only_light
 
 LEARNED = 3  # Basis pictures, beside the plate, unless a rank is given.
 _YOUNG = 32  # For so many frames the model learns from every one, and then from every second.
 _PERSISTENCE = np.float32(0.2)  # Added to the score of cells that had changed a frame ago.
 _CHANGE_LEVEL = 0.0
-_OBJECT_LEVEL = np.float32(0.3)
-_LEAST_STRENGTH, _STRONG_SHARE = 3.0, 0.05  # Of a region: in cells, and as a share of its area.
-_LIGHT, _LIGHT_VOTES = 0.55, 5.0  # A region that keeps this share of the texture is only light.
+_OBJECT_LEVEL = np.float32(0.25)
+_LEAST_STRENGTH, _STRONG_SHARE = 3.0, 0.1  # Of a region: in cells, and as a share of its area.
+_OWN = np.float32(0.3)
 _HOLE = 0.3  # Holes under this share of a region are camouflage.
 _LEAST_SHIFT = 0.3  # Cells. The low-rank part follows smaller shifts by itself.
 
@@ -45,30 +45,37 @@ class Scene:
         self.low_rank = LowRank(grid, plate, learned)
         self.noise = Noise(grid, settings.threshold or THRESHOLD)
         self.shadows = Shadows(grid, not self.grey and bool(plate[1:].std(axis=1).max() > 0.5))
-        self.ghosts = Ghosts(grid, plate)
+        self._stillness = Stillness(grid, plate)
         self.changed = self.hidden = np.zeros(grid.cells, bool)
+        self._sums = grid.planes(3)  # Strength, agreement of texture, and its weight.
         self._reference: Reference | None = None
         self._usual_scale, self._shaken = 2.0, 0
 
-    def step(self, cells: np.ndarray, *, thorough: bool = False, learn: bool = True) -> View:
+    def step(
+        self,
+        cells: np.ndarray,
+        *,
+        thorough: bool = False,
+        learn: bool = True,
+        resting: np.ndarray | None = None,
+    ) -> View:
         """Take the next frame, as `Grid.shrink` gives it. `thorough` is for frames far apart."""
         grid, low_rank = self.grid, self.low_rank
         self.frames += 1
         thorough = thorough or self.frames <= _YOUNG
-        x, fit, motion, unseen = self._align(cells - ZERO)
+        x, fit, motion, unseen = self.align(cells - ZERO)
         mixed = low_rank.mix(fit)
         background = low_rank.relight(x, mixed, self.hidden | unseen, fit)
         if motion:
             np.copyto(x, background, where=unseen)
         # With `grey` the background keeps its colour, but colour is no evidence.
         compared = np.vstack([x[:1], background[1:]]) if self.grey else x
-        evidence = self.noise.weigh(compared, background, low_rank.slopes[1:3])
+        evidence = self.noise.weigh(compared, background, low_rank.slopes[:2])
         score = self._detect(compared, background, evidence)
 
         renewed = None
         if learn and (thorough or self.frames % 2):
-            noise = self.noise
-            renewed = self.ghosts.find(x, background, self.changed, noise.pooled[0], noise.settled)
+            renewed = self._stale(x, background, score, resting)
         if renewed is not None:
             self._renew(renewed, x, background, mixed, fit)
             evidence.measures[:, renewed] = 0
@@ -79,17 +86,17 @@ class Scene:
         if learn and self.frames > 1 and (thorough or not self.frames % 2):
             self._learn(x, mixed, fit, evidence, ~hidden, 1 if thorough else 2)
         if thorough or not self.frames % 8:
-            self.noise.pool()
+            self.noise.pool(low_rank.vividness())
             low_rank.refresh()
         gain = 1 + float(fit.amounts[0])
         return View(x, background, score, evidence.contrast, hidden, renewed, motion, gain)
 
-    def _align(self, x: np.ndarray) -> tuple[np.ndarray, Fit, Motion, np.ndarray]:
+    def align(self, x: np.ndarray) -> tuple[np.ndarray, Fit, Motion, np.ndarray]:
         """Fit the frame, after undoing any shake. Registration runs only when there are signs."""
         grid, motion = self.grid, Motion()
         unseen = np.zeros(grid.cells, bool)
         fit = self.low_rank.fit(x, self.hidden)
-        shift = float(np.abs(fit.amounts[2:4]).max())
+        shift = float(np.abs(fit.amounts[1:3]).max())
         if self._shaken or shift > _LEAST_SHIFT / 2 or fit.scale > 1.5 * self._usual_scale:
             if self._reference is None or self.frames >= self._reference_due:
                 plate = self.low_rank.plate[0].reshape(grid.shape)
@@ -116,28 +123,58 @@ class Scene:
         self.changed = grid.spread(seen.change + before, seen.links) > _CHANGE_LEVEL
         if not self.changed.any():
             return None
-        sums = grid.planes(3)
+        sums = self._sums
         sums[0] = seen.strength
         self.shadows.agreement(x, background, sums[1:])
-        candidates, self.changed = self.changed, self._convincing(self.changed, sums)
+        candidates, self.changed = self.changed, self._convincing(self.changed, light=True)
         if not self.changed.any():
             return None
         score = seen.outline + before
         self.shadows.discount(x, background, sums[1:], seen.measures[4], candidates, score)
         sums[0] *= score > 0
-        score = grid.spread(score, seen.links) - _OBJECT_LEVEL
-        objects = self._convincing((score > 0) & self.changed, sums)
+        score = (
+            (1 - _OWN) * grid.spread(score, seen.links) + _OWN * grid.blur(score) - _OBJECT_LEVEL
+        )
+        objects = self._convincing((score > 0) & self.changed, light=False)
         if not objects.any():
             return None
         return np.where(objects, np.maximum(score, 0.15), np.minimum(score, -0.15))
 
-    def _convincing(self, mask: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """Keep the regions that have a strong core and are not mere light, and fill their holes."""
+    def _convincing(self, mask: np.ndarray, *, light: bool) -> np.ndarray:
+        """Keep the regions with a strong core, but mere `light` only if asked, and fill holes."""
         regions = Regions(mask.reshape(self.grid.shape))
-        strength, agreed, votes = regions.totals(sums)
-        keep = strength > np.maximum(_LEAST_STRENGTH, _STRONG_SHARE * regions.area)
-        keep &= agreed < _LIGHT * votes + _LIGHT_VOTES
-        return regions.paint(regions.with_holes(keep, _HOLE))
+        area, around = regions.area, regions.around
+        holes = regions.holes() & (area < _HOLE * area[around])
+        strength, agreed, votes = regions.totals(self._sums, regions.on | holes)
+        textured = only_light(agreed, votes)
+        keep = regions.on & (strength > np.maximum(_LEAST_STRENGTH, _STRONG_SHARE * area))
+        keep &= light | ~textured
+        holes &= keep[around] & ~textured
+        return regions.paint(keep | holes | holes[around])
+
+    def _stale(
+        self,
+        x: np.ndarray,
+        background: np.ndarray,
+        score: np.ndarray | None,
+        resting: np.ndarray | None,
+    ) -> np.ndarray | None:
+        """The cells whose plate is wrong: ghosts, and lasting patches of light."""
+        grid, changed, checks = self.grid, self.changed, self._stillness.checks
+        if resting is None:
+            resting = self._stillness.update(x, background, changed, self.noise)
+        resting = resting & changed
+        if not resting.any():
+            return None
+        stale = ghosts(grid, x, background, changed, resting, checks, self.noise.settled)
+        if stale.any():
+            # A ghost's fringe goes with it.
+            stale |= grid.widen(grid.widen(stale)) & (~changed | (checks > 0) & ~resting)
+        regions = Regions(resting.reshape(grid.shape))
+        lit = only_light(*regions.totals(self._sums[1:], regions.on))
+        if lit.any():
+            stale |= regions.paint(lit) & (True if score is None else ~grid.widen(score > 0))
+        return stale if stale.any() else None
 
     def _renew(
         self, where: np.ndarray, x: np.ndarray, background: np.ndarray, mixed: np.ndarray, fit: Fit

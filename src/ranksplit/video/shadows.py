@@ -15,11 +15,17 @@ _DEPTHS = 20  # Steps of darkening, from twice as bright to a sixth as bright.
 _TINTS = (np.float32(3), np.float32(7))  # Grey levels of chroma that part three kinds of tint.
 _MEMORY = 0.995
 _PRIOR, _PRIOR_VOTES = 0.4, 20.0  # In colour footage, a slight untinted darkening is a shadow.
-_SHADOW = 0.2  # The agreement at which shadow and object are as likely; noise keeps it below 1/2.
+_SHADOW = 0.15  # The agreement at which shadow and object are as likely; noise keeps it below 1/2.
 _STEEPNESS, _LEAST = 4.0, -0.5
-_FLAT, _ROUGH = np.float32(0.05), np.float32(20)  # Shadow is smooth, to this share of the luma.
+_FLAT, _ROUGH = np.float32(0.05), np.float32(35)  # Shadow is smooth, to this share of the luma.
 _FAINT, _CLEAR = np.float32(0.015), np.float32(0.05)  # Slopes of log luma, for each cell.
+_KEPT, _KEPT_VOTES = 0.55, 5.0  # The share of texture that light keeps, and the margin of proof.
 _LIFT = np.float32(4)
+
+
+def only_light(agreed: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Whether regions, by the sums of their agreement, keep the background's texture."""
+    return agreed > _KEPT * votes + _KEPT_VOTES
 
 
 class Shadows:

@@ -23,7 +23,7 @@ def components(
 ) -> tuple[np.ndarray, int]:
     """Pictures (k, 3, cells) whose amounts have unit variance, and the largest rank of a tile."""
     found, rank = [np.empty((0, 3, grid.cells), np.float32)], 1
-    if len(views) < _LEAST_FRAMES or settings.rank == 1 or not hasattr(api, "METHODS"):
+    if len(views) < _LEAST_FRAMES or settings.rank == 1:
         return found[0], rank
     hidden = np.array([view.hidden for view in views])
     frames = np.array([view.x for view in views])
