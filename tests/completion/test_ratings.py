@@ -112,6 +112,13 @@ def test_corrupt_ratings_are_ignored_and_listed(data, clean):
     assert (c.suspects().values[: bad.sum()] == 55).all()
 
 
+def test_mostly_top_ratings_are_not_biased_upwards(data):
+    train = data.train.copy()
+    train.data = np.where(train.data >= 3, 5, train.data)
+    predicted = rs.complete(train).predict(*train.coords)
+    assert predicted.mean() == pytest.approx(train.data.mean(), abs=0.03)
+
+
 def test_exactly_low_rank_sparse_data_with_outliers():
     rng = np.random.default_rng(0)
     truth = rng.standard_normal((300, 4)) @ rng.standard_normal((4, 200))

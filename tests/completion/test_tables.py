@@ -40,7 +40,7 @@ def test_noisy_data_is_near_the_oracle(seed):
     c = rs.complete(X)
     oracle = 0.2 * np.sqrt(4 * (200 + 80 - 4) / (~np.isnan(X) & ~bad).sum())
     assert gap_error(c.filled, X, truth) < 1.3 * oracle
-    assert c.rank in (4, 5)
+    assert c.rank == 4
     assert c.noise_level == pytest.approx(0.2, rel=0.15)
     assert c.outliers[bad].all() and c.outliers[~bad].mean() < 1e-3
 

@@ -22,7 +22,7 @@ _SUPPORT = 0.6  # A target is hit by this share of the members.
 _UNANIMOUS = 0.97  # This share of the members' ratings of the targets is extreme.
 _ABOVE_CHANCE = 15  # A group is this many times as large as chance would make it.
 _ODD = 1.5  # Deviations between the fame of the members' other items and of most users'.
-_FEWEST_DISGUISED, _FLAWLESS = 15, 0.9  # Short of that, this share must hit every target.
+_FEWEST_DISGUISED, _FLAWLESS = 10, 0.9  # Short of that, this share must hit every target.
 _MOST_ROUNDS = 6
 _MOST_KINSHIP = 0.35  # Ratings of the parts of a series correlate by more than this.
 _SEEDS = 100  # Pairs of items to grow blocks from, in each direction.
@@ -45,11 +45,11 @@ def find_fake_groups(ratings: sp.csr_array, scale: Scale) -> list[FakeGroup]:
     height = ((ratings.data - scale.low) / (scale.high - scale.low)).clip(0, 1).astype(np.float32)
     by_item = _like(ratings, height).tocsc()
     usual = _like(ratings, height).sum(axis=1) / np.maximum(np.diff(ratings.indptr), 1)
-    odd, found = _choose_oddly(by_item), []
+    obscurity, found = _obscurity(by_item), []
     for direction in ("push", "nuke"):
         extremes = _Extremes(by_item, usual, top=direction == "push")
         for items in extremes.blocks():
-            users, surprise = extremes.judge(items, odd)
+            users, surprise = extremes.judge(items, obscurity)
             if surprise:
                 found.append((surprise, FakeGroup(users, items, direction)))
 
@@ -62,8 +62,8 @@ def find_fake_groups(ratings: sp.csr_array, scale: Scale) -> list[FakeGroup]:
     return groups
 
 
-def _choose_oddly(heights: sp.csc_array) -> np.ndarray:
-    """Who gives middling ratings to far more obscure items than most users do, or gives none.
+def _obscurity(heights: sp.csc_array) -> np.ndarray:
+    """How much less known than usual the items are that each user rates middling, in deviations.
 
     Fake raters pad their profiles with items drawn at random, where people favour popular ones.
     """
@@ -72,9 +72,9 @@ def _choose_oddly(heights: sp.csc_array) -> np.ndarray:
     total, count = counts @ np.log1p(raters), counts.sum(axis=1)
     fame = total / np.maximum(count, 1)
     centre, spread = centre_and_spread(fame[count > 0])
-    # Where many users give only extreme ratings, that is nothing odd.
+    # Having no middling rating is odd too, unless many users have none.
     bare = (count == 0) & (np.mean(count == 0) < 0.2)
-    return np.where(count > 0, fame < centre - _ODD * spread, bare)
+    return np.where(count > 0, (centre - fame) / spread, bare * 2 * _ODD)
 
 
 def _like(matrix: sp.csr_array, data: np.ndarray) -> sp.csr_array:
@@ -153,14 +153,17 @@ class _Extremes:
                 break
         return items
 
-    def judge(self, items: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, float]:
+    def judge(self, items: np.ndarray, obscurity: np.ndarray) -> tuple[np.ndarray, float]:
         """The block's users, and its log-likelihood ratio over chance; 0 unless it is fake."""
-        hits, count = self._hits(items), len(items)
+        hits, count, odd = self._hits(items), len(items), obscurity > _ODD
         quorum, half = int(np.ceil(_QUORUM * count)), (count + 1) // 2
         users = np.flatnonzero(hits >= quorum)
         block = self.gaps[:, items].tocoo()
         inside = hits[block.row] >= quorum
-        if len(users) < _FEWEST_USERS or np.mean(block.data[inside] <= _EXTREME) < _UNANIMOUS:
+        if len(users) < _FEWEST_USERS:
+            return users, 0.0
+        padded = odd[users].mean() > 0.5
+        if np.mean(block.data[inside & (odd[block.row] | ~padded)] <= _EXTREME) < _UNANIMOUS:
             return users, 0.0
         if _kinship(block, ~inside & ~odd[block.row], self.usual_gap) > _MOST_KINSHIP:
             return users, 0.0
@@ -178,7 +181,6 @@ class _Extremes:
         allowance = expected(half) - expected(quorum) if quorum < count else 0.0
         fringe = ((hits >= half) & (hits < quorum) & ~odd).sum() - allowance
         # Users whose profiles look like anyone's get the benefit of any doubt.
-        padded = odd[users].mean() > 0.5
         flawless = len(users) >= _FEWEST_DISGUISED and np.mean(hits[users] == count) >= _FLAWLESS
         if fringe > 0.5 * len(users) or not (padded or flawless):
             return users, 0.0
@@ -195,6 +197,8 @@ class _Extremes:
         if padded:  # Members who were given only some of the targets.
             never_dissent = hits == np.bincount(block.row, minlength=len(hits))
             members |= odd & never_dissent & (hits >= half)
+        if np.median(obscurity[users]) >= 2 * _ODD:  # Honest users who happen to agree.
+            members &= obscurity > _ODD / 2
         return np.flatnonzero(members), max(0.0, surprise(least) - chance_of_any)
 
     def _hits(self, items: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def complete(
     period: int | None = None,
     rank: int | None = None,
     max_rank: int | None = None,
-    tol: float = 0.01,
+    tol: float = 0.02,
     max_iter: int = 200,
     random_state: Any = 0,
     callback: Callable[[Step], object] | None = None,

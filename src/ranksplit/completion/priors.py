@@ -1,7 +1,7 @@
 """What is expected of a user or an item before its ratings are read, from who rated what.
 
 People choose what to rate, so the bare pattern of ratings tells much about taste (Koren, KDD
-2008; Rendle, Zhang and Koren, 2019). Here it sets the prior mean of every bias and factor.
+2008). Here it sets the prior mean of every bias and factor.
 """
 
 import numpy as np
@@ -47,7 +47,7 @@ class Prior:
         self._publish()
 
     def update(self, mean: np.ndarray, variance: np.ndarray, strength: float) -> None:
-        """One round of empirical Bayes; `strength` above 1 then tightens the result."""
+        """One round of empirical Bayes; `strength` above 1 tightens the tastes' priors."""
         tau = self.variance.astype(float) + _TINY
         # The share of each number that its own ratings settle, rather than the prior.
         settled = np.maximum(1 - variance / tau.astype(np.float32), 0)
@@ -61,7 +61,9 @@ class Prior:
         self.by_factor = (squares / self.by_feature).mean(axis=0) + _TINY
         ratios = (squares / self.by_factor).sum(axis=1, keepdims=True)
         self.by_feature = (ratios + self.by_feature.mean()) / squares.shape[1]
-        spread = np.einsum("nk,nk->k", departure, departure) / strength + variance.sum(axis=0)
+        spread = np.einsum("nk,nk->k", departure, departure)
+        spread[2:] /= strength
+        spread += variance.sum(axis=0)
         spread += tau * (evidence / (evidence + ridge)).sum(axis=0)
         self.variance = (spread / len(mean)).astype(np.float32)
         self._publish()

@@ -1,5 +1,7 @@
 """Completion of sparse ratings: leave out fake groups, tune on a split, then fit everything."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -10,6 +12,7 @@ from ranksplit.completion.scale import Scale, root_mean_square
 from ranksplit.completion.tastes import CUTOFF, Ratings, Side, TasteModel
 from ranksplit.completion.tuning import Entries, Search
 
+_TELLING_SHARE = 0.05  # With less than this held out, the tuned model needs only a few more sweeps.
 _FARTHEST = 1e4  # Spreads; a wilder value would overflow float32 when it is squared twice.
 _SUSPECT_STARS = 3.0  # Deviations. A bounded scale leaves no room for the usual cutoff.
 _LEAST_NOISE = 1e-3  # Spreads; on exact data, smaller errors are the fit's own.
@@ -28,10 +31,16 @@ def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
     honest = observed[users] if len(users) < len(per_user) else observed
     items = np.flatnonzero(np.bincount(honest.indices))
     user_slots, item_slots = map(_slots, (users, items), observed.shape)
+    # Where most ratings are one end of the scale, all others are far from their predictions, and
+    # distrusting them would bias the fit. Values off the scale are then only brought onto it.
+    lopsided = scale.levels > 0 and scale.centre in (scale.low, scale.high)
     reach = _FARTHEST * scale.spread
-    values = (honest.data - scale.centre).clip(-reach, reach) / scale.spread
+    low, high = (
+        (scale.low, scale.high) if lopsided else (scale.centre - reach, scale.centre + reach)
+    )
+    values = (honest.data.clip(low, high) - scale.centre) / scale.spread
     parts = (values.astype(np.float32), item_slots[honest.indices], honest.indptr)
-    ratings = Ratings(sp.csr_array(parts, (len(users), len(items))))
+    ratings = Ratings(sp.csr_array(parts, (len(users), len(items))), robust=not lopsided)
     del honest, values, parts
     model, errors = _fit(ratings, search)
 
@@ -54,6 +63,7 @@ def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
         "regularisation": round(model.strength, 3),
         "noise_level": float(noise),
         "validation_rmse": scale.spread * root_mean_square(errors),
+        "robust_loss": not lopsided,
         "scale": [scale.low, scale.high] if scale.levels else None,
     }
     return Fit(estimate, scores, _SUSPECT_STARS if scale.levels else CUTOFF, choices, groups)
@@ -63,27 +73,31 @@ def _fit(ratings: Ratings, search: Search) -> tuple[TasteModel, np.ndarray]:
     """The final model, and the validation errors (none if there were too few ratings to split)."""
     everything = ratings.by_user
     features = pattern_features(everything, search.seed)
-    chosen = search.hold_out(everything.nnz)
+
+    def start(data: Ratings, rank: int) -> TasteModel:
+        return TasteModel(data, rank, search.workers, search.seed, features)
 
     def entries(positions: np.ndarray) -> Entries:
         rows = everything.indptr.searchsorted(positions, "right") - 1
         return Entries(rows, everything.indices[positions], everything.data[positions])
 
-    if len(chosen):
-        probe = entries(chosen)
-        data, indices = (np.delete(a, chosen) for a in (everything.data, everything.indices))
-        starts = everything.indptr - chosen.searchsorted(everything.indptr)
-        train = Ratings(sp.csr_array((data, indices, starts), everything.shape))
-        model, errors = search.tune(
-            lambda rank: TasteModel(train, rank, search.workers, search.seed, features),
-            train,
-            probe,
-            most=min(everything.shape),
-        )
-    else:
-        probe, errors = entries(np.arange(everything.nnz)), np.empty(0)
-        model = TasteModel(ratings, search.first_rank(), search.workers, search.seed, features)
-    search.settle(model, ratings, probe)
+    if not len(chosen := search.hold_out(everything.nnz)):
+        model = start(ratings, search.first_rank())
+        search.settle(model, ratings, entries(np.arange(everything.nnz)))
+        return model, np.empty(0)
+
+    held = entries(chosen)
+    data, indices = (np.delete(a, chosen) for a in (everything.data, everything.indices))
+    starts = everything.indptr - chosen.searchsorted(everything.indptr)
+    train = Ratings(sp.csr_array((data, indices, starts), everything.shape), ratings.robust)
+    model, errors = search.tune(partial(start, train), train, held, most=min(everything.shape))
+    rank, strength = model.rank, model.strength
+    if len(chosen) >= _TELLING_SHARE * everything.nnz:
+        # Weak factors that faded without the held-out ratings come back only from a fresh start.
+        model = start(ratings, search.first_rank(2 * rank))
+        model.strength = strength
+    search.settle(model, ratings, held)
+    model.truncate(min(rank, model.rank))
     return model, errors
 
 

@@ -81,9 +81,13 @@ class Scale:
         if len(values) > _SAMPLE:
             values = np.random.default_rng(0).choice(values, _SAMPLE)
         centre, spread = centre_and_spread(values)
-        values = values[np.abs(values - centre) <= _PLAUSIBLE * spread]
+        # Where nearly all ratings are equal, the spread is less than one step of the scale.
+        away = np.abs(values - centre)
+        step = away[away > 0].min() if away.any() else 0
+        values = values[away <= _PLAUSIBLE * max(spread, step)]
         levels, counts = np.unique(values, return_counts=True)
         if len(levels) > min(_MOST_LEVELS, max(10, len(values) // 5)):
-            return cls(centre, spread, *np.quantile(values, [_RARE, 1 - _RARE]).tolist(), 0)
+            low, high = np.quantile(values, [_RARE, 1 - _RARE]).tolist()
+            return cls(centre, spread, low, high, 0)
         levels = levels[counts >= _RARE * len(values)]
         return cls(centre, spread, float(levels[0]), float(levels[-1]), len(levels))

@@ -27,8 +27,10 @@ def fit_table(table: np.ndarray, search: Search) -> Fit:
     units, wide = Units(table), table.shape[1] > _WIDE * len(table)
     suspects, guess = units.wild, 0
     if min(table.shape) > 1:
-        options = {"random_state": search.seed, "n_jobs": search.workers.count}
-        first = decompose(table, max_rank=search.rank or search.max_rank, warn=False, **options)
+        most, threads = search.rank or search.max_rank, search.workers.count
+        first = decompose(
+            table, max_rank=most, random_state=search.seed, n_jobs=threads, warn=False
+        )
         if _HIGH_RANK < first.rank < min(table.shape) / 3:
             return _as_fit(first, table, search)
         suspects, guess = suspects | (np.abs(first.sparse) > 0), first.rank + wide
@@ -83,8 +85,8 @@ class _Learner:
             if (self.corrupt & ~before).sum() <= 0.2 * self.corrupt.sum() + 0.005 * table.size:
                 break
 
-        seen = np.nonzero(~np.isnan(table))
-        cells = Entries(*seen, table[seen])
+        rows, cols = np.nonzero(~np.isnan(table))
+        cells = Entries(rows, cols, table[rows, cols])
         self.held, self.errors = cells[search.hold_out(len(cells.values))], np.empty(0)
         if len(self.held.values):
             self._tune(scores)

@@ -22,6 +22,9 @@ from ranksplit.support.threads import Workers
 CUTOFF = 4.0
 """A rating this many deviations from its prediction has half its weight; one at 6 has none."""
 
+# A factorised posterior starves weak factors that still predict, so the priors start out looser
+# than empirical Bayes would have them.
+_FIRST_STRENGTH = 0.7
 _RATINGS_A_TASK = 20_000
 _STEADINESS_PRIOR = 30.0  # A rater counts as noisier than others only after about this many.
 _NOISE_FLOOR = 1e-11  # Of the ratings' variance: the limit of float32.
@@ -37,6 +40,7 @@ def _update_rows(
     prior_mean: np.ndarray,
     prior_variance: np.ndarray,
     precision: np.ndarray,
+    strictness: float,
     mean: np.ndarray,
     variance: np.ndarray,
     tallies: np.ndarray,
@@ -70,7 +74,7 @@ def _update_rows(
                 error[n] -= step * basis[n]
 
         # A row that fits badly as a whole is not yet fitted, rather than corrupt.
-        tightness, kept = precision[row] * np.float32(4 / CUTOFF**2), -one
+        tightness, kept = precision[row] * np.float32(4 * strictness), -one
         while kept < 0.6 * count and tightness > 0:
             tightness, kept = tightness * np.float32(0.25), zero
             for n in range(count):
@@ -103,9 +107,13 @@ def _update_rows(
 
 
 class Ratings:
-    """Standardised float32 ratings, listed both by user and by item."""
+    """Standardised float32 ratings, listed both by user and by item.
 
-    def __init__(self, by_user: sp.csr_array) -> None:
+    Unless they are to be fitted `robust`ly, every rating has the same weight.
+    """
+
+    def __init__(self, by_user: sp.csr_array, robust: bool = True) -> None:
+        self.robust = robust
         self.by_user, self.by_item = by_user, by_user.T.tocsr()
         for listed in (self.by_user, self.by_item):
             listed.indices, listed.indptr = sp.safely_cast_index_arrays(listed, np.int32)
@@ -121,7 +129,7 @@ class Side:
         self.prior = Prior(features, self.mean, constant)
 
     def update(
-        self, ratings: sp.csr_array, other: "Side", noise: float, workers: Workers
+        self, ratings: sp.csr_array, other: "Side", noise: float, robust: bool, workers: Workers
     ) -> tuple[float, float]:
         """Refit every row to its ratings. Returns the weighted misfit and the ratings kept."""
         steadiness = other.steadiness[:, None]
@@ -136,7 +144,7 @@ class Side:
             scratch = np.empty((size + 2, (np.diff(mine).max() // 16 + 1 | 1) * 16), np.float32)
             _update_rows(
                 *(mine, ratings.indices.view(np.uint32), ratings.data, others),
-                *(self.prior.mean[rows], self.prior.variance, precision[rows]),
+                *(self.prior.mean[rows], self.prior.variance, precision[rows], robust / CUTOFF**2),
                 *(self.mean[rows], self.variance[rows], tallies[rows]),
                 *(scratch, np.empty(size, np.float32)),
             )
@@ -146,9 +154,10 @@ class Side:
         workers.map(task, list(map(slice, cuts[:-1], cuts[1:])))
         misfit, kept = tallies.T.astype(float)
         total = misfit @ self.steadiness
-        usual = misfit.sum() / kept.sum() + _NOISE_FLOOR
-        steady = (_STEADINESS_PRIOR + kept) / (_STEADINESS_PRIOR + misfit / usual)
-        self.steadiness = (steady * kept.sum() / (steady @ kept)).astype(np.float32)
+        if robust:
+            usual = misfit.sum() / kept.sum() + _NOISE_FLOOR
+            steady = (_STEADINESS_PRIOR + kept) / (_STEADINESS_PRIOR + misfit / usual)
+            self.steadiness = (steady * kept.sum() / (steady @ kept)).astype(np.float32)
         return total, kept.sum()
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +183,7 @@ class TasteModel:
         seed: int,
         features: tuple[np.ndarray, np.ndarray],
     ) -> None:
-        self.workers, self.strength = workers, 1.0
+        self.workers, self.strength = workers, _FIRST_STRENGTH
         by_user = ratings.by_user
         n_users, n_items = by_user.shape
         per_user, per_item = np.diff(by_user.indptr), np.diff(ratings.by_item.indptr)
@@ -209,8 +218,10 @@ class TasteModel:
 
     def step(self, ratings: Ratings) -> None:
         """One sweep: the users, then the items, then the priors and the noise."""
-        self.users.update(ratings.by_user, self.items, self.noise, self.workers)
-        misfit, kept = self.items.update(ratings.by_item, self.users, self.noise, self.workers)
+        self.users.update(ratings.by_user, self.items, self.noise, ratings.robust, self.workers)
+        misfit, kept = self.items.update(
+            ratings.by_item, self.users, self.noise, ratings.robust, self.workers
+        )
         self.noise = misfit / kept + _NOISE_FLOOR
         for side in (self.users, self.items):
             side.prior.update(side.mean, side.variance, self.strength)

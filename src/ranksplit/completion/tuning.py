@@ -10,9 +10,12 @@ from ranksplit.results.history import Step
 from ranksplit.support.threads import Workers
 
 _FIRST_RANK, _MOST_RANK = 16, 64
-_STRENGTHS = (0.8, 1.25)  # Factors on the learnt priors' precision, tried in turn and compounded.
+_STRENGTHS = (
+    1.3,
+    1 / 1.3,
+)  # Factors on the learnt priors' precision, tried in turn and compounded.
 _MOST_STRENGTH_STEPS = 3
-_HELD_SHARE, _MOST_HELD, _FEWEST_HELD = 0.1, 100_000, 30
+_HELD_SHARE, _MOST_HELD, _FEWEST_HELD = 0.1, 100_000, 100
 _LEAST_GAIN = 1e-3  # A larger model must lower the squared error by this share.
 _RESOLUTION = 1e-6  # Errors below this, in standardised units, count as none.
 
@@ -118,8 +121,10 @@ class Search:
                 model, errors = larger, fewer
             if guess and guess < self._needed(model, held):
                 smaller = start(guess)
-                if gain(more := self.settle(smaller, train, held), errors)[0] < _LEAST_GAIN:
+                loss, doubt = gain(more := self.settle(smaller, train, held), errors)
+                if loss < _LEAST_GAIN + 2 * doubt:
                     model, errors = smaller, more
+        first_strength = model.strength
         for factor in () if self.stopped or _size(errors) < _RESOLUTION else _STRENGTHS:
             for _ in range(_MOST_STRENGTH_STEPS):
                 trial = model.copy()
@@ -131,7 +136,7 @@ class Search:
                 if better <= doubt + _LEAST_GAIN / 10:
                     break
                 model, errors = trial, fewer
-            if model.strength != 1:
+            if model.strength != first_strength:
                 break
         if self.rank is None:
             model.truncate(self._needed(model, held))
@@ -140,10 +145,11 @@ class Search:
     def _needed(self, model: Model, held: Entries) -> int:
         """The rank beyond which factors clearly do not help."""
         errors = held.values - model.terms(held.rows, held.cols).T.cumsum(axis=0)
-        rank = model.rank
-        while rank > 0 and sum(gain(errors[rank - 1], errors[-1])) < _LEAST_GAIN / 2:
-            rank -= 1
-        return rank
+        for rank in range(model.rank, 0, -1):
+            better, doubt = gain(errors[rank - 1], errors[-1])
+            if max(better, 0) + 2 * doubt > _LEAST_GAIN:
+                return rank
+        return 0
 
 
 def _size(errors: np.ndarray) -> float:

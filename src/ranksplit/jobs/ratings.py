@@ -97,10 +97,10 @@ def run_ratings(
             callback=lambda step: progress("Fitting", step.iteration, None),
             n_jobs=n_jobs,
         )
-        n_users, n_items = completion.observed.shape
+        n_users, n_items = completion.stored.shape
         if skipped := len(given.table) - len(given.ratings):
             notes.append(f"Skipped {counted(skipped, 'row')} without a user, item or rating.")
-        if repeats := len(given.ratings) - completion.observed.nnz:
+        if repeats := len(given.ratings) - completion.stored.nnz:
             notes.append(f"Averaged {counted(repeats, 'repeated rating')} with the first.")
         if top is None:
             top = _DEFAULT_TOP if n_users * n_items <= _MOST_RANKED else 0
@@ -161,7 +161,7 @@ def _find_columns(table: Table, chosen: dict[str, str | None], needed: int) -> d
     columns = {role: table.column(name) for role, name in chosen.items() if name}
     if len({column.name for column in columns.values()}) < len(columns):
         raise InputError("--user, --item and --rating must name three different columns.")
-    spare = {c.name: c for c in table.columns if c.kind != "empty" and not _is_index(table, c)}
+    spare = {c.name: c for c in table.columns if not _is_index(table, c)}
     spare = {n: c for n, c in spare.items() if all(c is not taken for taken in columns.values())}
     for role, nouns in _NOUNS.items():
         keys = [noun + end for end in ("id", "", "name") for noun in nouns]
@@ -169,6 +169,7 @@ def _find_columns(table: Table, chosen: dict[str, str | None], needed: int) -> d
         if role not in columns and named:
             columns[role] = spare.pop(named[0])
     unnamed = [role for role in _NOUNS if role not in columns]
+    spare = {name: column for name, column in spare.items() if column.kind != "empty"}
     if len(spare) + len(columns) <= _MOST_UNNAMED:
         # Beside named pairs, an unnamed column is not taken for their true ratings.
         unnamed = [] if needed == 2 and unnamed == ["rating"] else unnamed
@@ -196,6 +197,8 @@ def _rows(table: Table, columns: dict[str, Column]) -> _Rows:
 def _ids(column: Column) -> pl.Series:
     """Whole numbers if that changes no spelling, so that "7" and "007" stay apart; else text."""
     text = column.text
+    if text.str.contains("\xa0", literal=True).any():
+        text = text.str.replace_all("\xa0", " ", literal=True)
     numbers = text.cast(pl.Int64, strict=False)
     return numbers if numbers.cast(pl.String).equals(text) else text
 
@@ -228,7 +231,7 @@ def _write_findings(folder: Path, completion: Completion, top: int) -> None:
 def _write_predictions(folder: Path, completion: Completion, asked: _Rows) -> float | None:
     users, items = asked.users.to_numpy(), asked.items.to_numpy()
     predicted, known = completion.predict(users, items), ~np.isnan(asked.ratings)
-    columns = {
+    columns: dict[str, Any] = {
         "user": asked.users,
         "item": asked.items,
         "predicted": predicted.round(_DECIMALS),
@@ -248,7 +251,7 @@ def _summary(run: RatingsRun, given: _Rows, top: int) -> dict[str, Any]:
         "columns": given.columns,
         "users": completion.users.count,
         "items": completion.items.count,
-        "ratings": completion.observed.nnz,
+        "ratings": completion.stored.nnz,
         **completion.choices,
         "test_rmse": run.test_rmse,
         "top": top,

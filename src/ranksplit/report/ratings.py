@@ -17,7 +17,7 @@ _VERBS = {"push": "the top rating", "nuke": "the bottom rating"}
 def write_report(run: RatingsRun, folder: Path) -> None:
     """Write report.html into `folder`."""
     completion, page = run.completion, Page("Ratings", run.source.name)
-    observed, suspects = completion.observed, completion.suspects()
+    observed, suspects = completion.stored, completion.suspects()
     errors = {
         "RMSE on held-out ratings": completion.choices["validation_rmse"],
         "RMSE on the asked pairs": run.test_rmse or np.nan,
