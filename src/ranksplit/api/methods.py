@@ -89,7 +89,7 @@ def decompose(
     settings = auto.Settings(
         rank=options.rank(rank, matrix.shape),
         max_rank=options.max_rank(max_rank, matrix.shape),
-        tol=options.number("tol", tol, or_equal=True),
+        tol=options.tolerance(tol, 1e-8),
         variables=matrix.variables,
         precision=matrix.precision,
     )
@@ -208,14 +208,14 @@ def godec(
     """
     matrix = as_matrix(X, mask, absent)
     rank, sparsity = options.rank(rank, matrix.shape), options.sparsity(sparsity, matrix.shape)
-    lam, tol = options.number("lam", lam), options.number("tol", tol, or_equal=True)
+    lam, tol = options.number("lam", lam), options.tolerance(tol, 1e-4)
     power = options.whole("power", power, 0)
     if lam is not None and sparsity is not None:
         raise InputError("Give sparsity (the k largest entries) or lam (a soft threshold), not both.")
     run = _Run(max_iter, random_state, callback, Resources(n_jobs, memory, scratch), warn)
     if rank is None or (sparsity is None and lam is None):
         guide = auto.Settings(
-            rank, options.max_rank(max_rank, matrix.shape), None, matrix.variables, matrix.precision
+            rank, options.max_rank(max_rank, matrix.shape), 1e-8, matrix.variables, matrix.precision
         )
         quietly = _Run(1000, random_state, None, run.resources, False)
         found = quietly.solve("auto", matrix, auto.Decomposer, guide)
@@ -224,7 +224,6 @@ def godec(
         del found
     matrix = matrix.symmetric()
     start = None if init is None else _starting_factors(init, matrix, rank)
-    tol = 1e-4 if tol is None else tol
     settings = go.Settings(rank, sparsity, lam, power, tol, start, matrix.variables)
     return run.solve("godec", matrix, go.GoDec, settings)
 

@@ -26,6 +26,11 @@ def number(name: str, value: Any, *, above: float = 0.0, or_equal: bool = False)
     return float(value)
 
 
+def tolerance(value: Any, default: float) -> float:
+    checked = number("tol", value, or_equal=True)
+    return default if checked is None else checked
+
+
 def rank(value: Any, shape: tuple[int, int]) -> int | None:
     if value is not None and whole("rank", value, 0) > min(shape):
         raise InputError(

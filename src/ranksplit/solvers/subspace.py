@@ -39,11 +39,11 @@ class Subspace:
         self.basis = linalg.with_random_rows(self.basis, min(size, self._width), self._rng)
         return Probe(self.basis)
 
-    def size_for(self, rank: int, most: int) -> int:
+    def size_for(self, rank: int, most: int, *, fresh: bool = False) -> int:
         """How many vectors the next step needs, now that `rank` of them passed the threshold."""
         spare = min(max(_SPARE, rank // 8), max(2, self._width // 8))
         known = len(self.basis)
-        if known == 0:
+        if fresh or known == 0:
             size = min(self._width // 4, max(24, min(64, self._width // 16)))
         elif rank >= known - 1:
             size = 2 * known

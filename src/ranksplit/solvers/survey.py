@@ -13,6 +13,7 @@ from ranksplit.sweeps.iteration import adopt
 MAD_TO_SIGMA = 1.4826
 _GOLDEN = (5**0.5 - 1) / 2
 _SAMPLE = 2048
+_MOST_SAMPLED = 1 << 20
 _LINE_SAMPLE = 400  # Entries enough for a median to within 6%.
 
 
@@ -68,11 +69,18 @@ def describe_lines(
         picked = _spread_out(n, _LINE_SAMPLE * m * n // facts.observed)
         found = engine.run(sweeps.describe_rows, picked, residual)
     else:
-        rarest = facts.observed_by_column[facts.observed_by_column > 0].min()
-        wanted = max(_LINE_SAMPLE, min(_LINE_SAMPLE * m // rarest, 2**21 // n), 2**15 // n)
         then = functools.partial(sweeps.describe_columns, residual=residual)
-        found = engine.run(sweeps.sample_rows, _spread_out(m, wanted), residual, then=then)
+        found = engine.run(sweeps.sample_rows, sampled_rows(engine, facts), residual, then=then)
     return {name: np.concatenate(parts) for name, parts in found.items()}
+
+
+def sampled_rows(engine: Engine, facts: Survey) -> np.ndarray:
+    """Rows enough to describe every column, even one that is seldom observed."""
+    m, n = engine.shape
+    rarest = facts.observed_by_column[facts.observed_by_column > 0].min()
+    # A taller matrix resolves smaller differences between columns, so it needs a finer sample.
+    wanted = np.clip(m // 8, _LINE_SAMPLE, 10 * _LINE_SAMPLE) * m // rarest
+    return _spread_out(m, max(_LINE_SAMPLE, min(int(wanted), _MOST_SAMPLED // n)))
 
 
 def constant_lines(engine: Engine, values: np.ndarray, axis: int) -> Factors:

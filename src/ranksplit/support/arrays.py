@@ -55,8 +55,15 @@ def row_medians(values: Array) -> Array:
     if is_complex(values):
         parts = [row_medians(part) for part in (xp.real(values), xp.imag(values))]
         return xp.astype(parts[0], values.dtype) + 1j * xp.astype(parts[1], values.dtype)
+    return row_quantiles(values, (2,))[0]
+
+
+def row_quantiles(values: Array, parts: tuple[int, ...]) -> list[Array]:
+    """For each p in `parts`, the value 1/p of the way up each row's finite entries, or 0."""
+    xp = namespace(values)
     finite = xp.isfinite(values)
     count = xp.count_nonzero(finite, axis=1)
     ordered = xp.sort(xp.where(finite, values, xp.inf), axis=1, stable=False)
-    middle = xp.take_along_axis(ordered, xp.clip((count - 1) // 2, 0, None)[:, None], axis=1)
-    return xp.where(count > 0, middle[:, 0], 0.0)
+    last = xp.clip(count - 1, 0, None)[:, None]
+    picked = (xp.take_along_axis(ordered, last // part, axis=1)[:, 0] for part in parts)
+    return [xp.where(count > 0, quantile, 0.0) for quantile in picked]

@@ -25,29 +25,29 @@ def wide_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     values, turn = gram_spectrum(matrix @ adjoint(matrix))
     if not len(values) or values[-1] > _GRAM_RANGE * values[0]:
         return adjoint(turn), values, (turn / values[:, None]) @ matrix
-    # Once turned, the rows are nearly orthogonal, so their Gram matrix resolves each at its own
-    # size, and only a small square matrix needs a real SVD.
-    turned = turn @ matrix
-    gram = turned @ adjoint(turned)
-    mix = orthonormal_mix(gram, np.finfo(float).eps)
-    left, values, right = svd(gram @ mix)
-    return adjoint(turn) @ left, values, (right @ adjoint(mix)) @ turned
+    basis, triangle = scipy.linalg.qr(adjoint(matrix), mode="economic", check_finite=False)
+    left, values, right = svd(adjoint(triangle))
+    return left, values, right @ adjoint(basis)
 
 
 def orthonormal_mix(gram: np.ndarray, eps: float) -> np.ndarray:
     """M such that the columns of P M are orthonormal, from P'P as computed at precision `eps`.
 
-    Columns of P that depend on the others to within rounding are left out, so M may be narrow.
+    M is triangular, so rounding in later columns cannot disturb the leading ones. It skips columns
+    of zeros, and ends before the first that depends on earlier ones, so it may be narrow.
     """
     lengths = np.sqrt(gram.diagonal().real)
-    if not lengths.any():
+    used = np.flatnonzero(lengths)
+    if not len(used):
         return np.zeros((len(gram), 0), gram.dtype)
-    lengths = np.where(lengths > 0, lengths, np.inf)
-    pstrf, trtri = scipy.linalg.get_lapack_funcs(("pstrf", "trtri"), (gram,))
-    factor, pivots, rank, _ = pstrf(gram / np.outer(lengths, lengths), tol=eps**0.7)
+    potrf, trtri = scipy.linalg.get_lapack_funcs(("potrf", "trtri"), (gram,))
+    scaled = gram if len(used) == len(gram) else gram[np.ix_(used, used)]
+    factor, failed_at = potrf(scaled / np.outer(lengths[used], lengths[used]))
+    pivots = factor.diagonal().real[: failed_at - 1 if failed_at else None]
+    rank = int(np.argmax(np.append(pivots, 0) < eps**0.3))
     mix = np.zeros((len(gram), rank), gram.dtype)
-    mix[pivots[:rank] - 1] = np.triu(trtri(factor[:rank, :rank])[0])
-    return mix / lengths[:, None]
+    mix[used[:rank]] = trtri(factor[:rank, :rank])[0] / lengths[used[:rank], None]
+    return mix
 
 
 def orthonormal_rows(matrix: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, beside, is_complex, namespace, row_medians, to_host
+from ranksplit.support.arrays import Array, beside, is_complex, namespace, row_medians, row_quantiles, to_host
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 
@@ -77,7 +77,11 @@ def describe(lines: Array, residual: bool) -> Partials:
         lines = np.ascontiguousarray(lines)  # Sorting is vectorised along contiguous rows only.
     count = xp.count_nonzero(xp.isfinite(lines), axis=1)
     if residual:
-        return {"count": count, "deviation": row_medians(xp.abs(lines))}
+        # For Gaussian noise the median is about twice the lower quartile. The cap takes over in a
+        # row that is half outliers, which would otherwise pass for a noisy one.
+        median, quartile = row_quantiles(xp.abs(lines), (2, 4))
+        capped = xp.where(count > 30, xp.minimum(median, 3.5 * quartile), median)
+        return {"count": count, "deviation": capped}
     centre = row_medians(lines)
     away = xp.abs(lines - centre[:, None])
     least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)

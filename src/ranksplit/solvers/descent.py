@@ -1,0 +1,131 @@
+"""The iteration behind `decompose`, in two forms that share one sweep.
+
+Both alternate thresholds on the entries of X - E and on the singular values of Z = E + g C.
+
+`follow` is expectation propagation: each side removes its own input from what it passes on, with
+
+    g = 1 / mean slope of the entry rule,    E = (L - d Z) / (1 - d),    d = L's freedom / entries.
+
+X - E is then a leave-one-out residual, whose scale is honest, and the error shrinks each
+iteration by about sqrt(d rho / ((1 - d) (1 - rho))) at an outlier share rho. `force` is PCP's
+augmented Lagrangian step, which is slower and gets through where the signal looks like noise.
+"""
+
+import math
+
+import numpy as np
+
+from ranksplit.kernels.rules import GARROTE, Blend, Sums, Threshold
+from ranksplit.solvers import noise
+from ranksplit.solvers.subspace import Subspace
+from ranksplit.solvers.survey import Survey
+from ranksplit.support import linalg
+from ranksplit.support.arrays import adjoint
+from ranksplit.sweeps import iteration
+from ranksplit.sweeps.block import Engine, Factors
+
+_MOST_GAIN = 2.0  # Up to here neither side can amplify an error, whatever the pattern of gaps.
+_FORCED_RELAX = 1.4
+
+
+class Descent:
+    """The state between sweeps: Z's spectrum, how much of it is L, and the last measurements.
+
+    Attributes
+    ----------
+    sigma : the robust deviation of X - E.
+    target_noise : the deviation of the noise in Z.
+    change : ||E' - E|| in the last iteration.
+    drift : how far the least settled column of L moved in it, per entry.
+    """
+
+    def __init__(self, engine: Engine, facts: Survey, cap: int, rng: np.random.Generator) -> None:
+        self.engine, self.facts, self.cap = engine, facts, cap
+        self.subspace = Subspace(engine, rng)
+        self.entries = engine.shape[0] * engine.shape[1]
+
+    def restart(self, start: Factors, sigma: float, threshold: Threshold, rank: int = 0) -> None:
+        """Begin again from E = `start`, of which `rank` components count as established."""
+        self.engine.run(iteration.begin, start)
+        self.subspace.basis = linalg.orthonormal_rows(start.right)
+        self.sigma, self.threshold, self.slope = sigma, threshold, 1 / threshold.gain
+        self.target_noise = 0.8 * sigma * threshold.gain * math.sqrt(self.facts.observed / self.entries)
+        self.change = self.drift = self._usual_inliers = 0.0
+        self.take(rank, 0.0)
+        self.look(2)
+
+    def look(self, steps: int) -> None:
+        """Take Z's spectrum afresh, after the state has been changed from outside."""
+        size = max(self.subspace.size_for(0, self.cap, fresh=True), len(self.subspace.basis))
+        for _ in range(steps):
+            probe = self.subspace.probe(max(size, self._rank + 2))
+            self.spectrum = self.subspace.update(self.engine.run(iteration.look, self.threshold, probe))
+
+    def take(self, rank: int, level: float) -> None:
+        """From now on, let L be Z's first `rank` components, garrotted at `level`."""
+        self._rank, self._level = rank, level
+
+    @property
+    def rank(self) -> int:
+        return min(self._rank, int(np.count_nonzero(self.spectrum.values > self._level)))
+
+    @property
+    def values(self) -> np.ndarray:
+        """The singular values of L."""
+        values = self.spectrum.values[: self.rank]
+        return values - self._level * (self._level / values)
+
+    @property
+    def next_value(self) -> float:
+        """Z's largest singular value that is not in L."""
+        return float(self.spectrum.values[self.rank :][:1].sum())
+
+    @property
+    def factors(self) -> Factors:
+        return self.spectrum.factors(self.values)
+
+    @property
+    def signal(self) -> float:
+        """The root mean square of L."""
+        return float(np.linalg.norm(self.values)) / math.sqrt(self.entries)
+
+    @property
+    def freedom(self) -> float:
+        """L's effective number of parameters, as a share of the entries."""
+        kept = float((self.values / self.spectrum.values[: self.rank]).sum())
+        return kept * (sum(self.engine.shape) - self.rank) / self.entries
+
+    def follow(self, level: float, rule: int, width: float) -> None:
+        """One iteration at an entry threshold that is meant to be `width` sigmas."""
+        relax = 1 / max(1 - self.freedom, 1 / _MOST_GAIN)
+        gain = 1 / max(self.slope, 1 / _MOST_GAIN)
+        blend = Blend(relax, (relax - 1) * (self.threshold.gain - 1))
+        self._advance(Threshold(level, rule, gain), blend)
+        self.target_noise = gain * math.sqrt(self.sums.kept / self.entries / relax)
+        inliers = self.facts.observed - self.sums.outliers
+        if inliers >= 0.6 * self._usual_inliers:
+            self.sigma = noise.sigma_inside(self.sums.inlier_squares / max(inliers, 1), width)
+            self._usual_inliers = inliers
+        else:  # L jumped by more than the threshold, so what is left inside it says nothing.
+            self.sigma = max(3 * level, self.change / math.sqrt(self.entries))
+            self._usual_inliers *= 0.97
+
+    def force(self, decay: float) -> None:
+        """One iteration at an entry threshold `decay` times the last."""
+        lower = Threshold(self.threshold.level * decay, GARROTE, 1 + decay)
+        self._advance(lower, Blend(_FORCED_RELAX, decay))
+
+    def _advance(self, new: Threshold, blend: Blend) -> None:
+        factors, old, self.threshold = self.factors, self.threshold, new
+        probe = self.subspace.probe(self.subspace.size_for(factors.rank, self.cap))
+        measured = self.engine.run(iteration.advance, factors, old, new, blend, probe)
+        self.spectrum, self.sums = self.subspace.update(measured), Sums(*measured["sums"].tolist())
+        inliers = self.facts.observed - self.sums.outliers
+        self.slope = (inliers + (1 - new.rule) * self.sums.outlier_weight) / self.entries
+        self.change = math.sqrt(self.sums.change)
+        now = self.spectrum.right[: factors.rank]
+        turned = now - (now @ adjoint(factors.right)) @ factors.right
+        moves = np.linalg.norm(turned * self.spectrum.values[: len(now), None], axis=0)
+        # A column that is seldom observed moves that much more slowly for the same error.
+        counts = np.maximum(self.facts.observed_by_column, 1)
+        self.drift = float(np.max(moves / counts)) * math.sqrt(self.engine.shape[0])

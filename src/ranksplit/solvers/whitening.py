@@ -1,0 +1,83 @@
+"""Weights that give every variable the same noise level. Weighting keeps the rank."""
+
+import numpy as np
+
+from ranksplit.solvers.survey import MAD_TO_SIGMA, Survey, describe_lines
+from ranksplit.sweeps.block import Engine
+from ranksplit.sweeps.survey import reweigh
+
+_MEDIAN_ERROR = 1.17  # The standard error of log(MAD) from one Gaussian sample.
+_HARMLESS = 1.6  # Variables whose spreads are within this factor start out unweighted.
+
+
+class Whitening:
+    """The variables are the user's columns, which lie along `axis` of the tall matrix.
+
+    Weights follow the data's own spread at first, and the residual's after each `review`.
+    """
+
+    def __init__(self, engine: Engine, facts: Survey, axis: int, precision: float) -> None:
+        self.engine, self.facts, self.axis = engine, facts, axis
+        lines = describe_lines(engine, facts, axis, residual=False)
+        self.weights, self.centre = np.ones(len(lines["centre"])), lines["centre"]
+        spread, steps = MAD_TO_SIGMA * lines["deviation"], lines["step"] / np.sqrt(12)
+        varied = spread[spread > 0]
+        typical = float(np.median(varied)) if 2 * len(varied) > len(spread) else facts.spread
+        spread = np.where(spread > 0, spread, typical)
+        # Rounding is noise too: to the data's own step, or to the precision of its dtype.
+        self.least = np.maximum(np.minimum(steps, spread), precision * np.abs(self.centre))
+        spread = np.maximum(spread, self.least)
+        wanted = _equalising(spread, lines["count"])
+        if np.abs(np.log(wanted)).max() > np.log(_HARMLESS):
+            self._apply(wanted, state=False)
+        self.first_weights = self.weights
+        self.spread = float(np.median(spread * self.weights))
+
+    @property
+    def rounding(self) -> float:
+        """The typical variable's rounding noise, in the present units."""
+        return float(np.median(self.least * self.weights))
+
+    def review(self, rank: int, leverage: np.ndarray, floor: float) -> np.ndarray | None:
+        """Reweigh by the residual if it calls for that. Returns the factors applied, if any.
+
+        `leverage` is each variable's share in its own fit, which hides that much of its noise.
+        `floor` is the level under which a residual counts as exact.
+        """
+        lines = describe_lines(self.engine, self.facts, self.axis, residual=True)
+        hidden = np.sqrt(np.maximum(1 - leverage, 0.05) / max(1 - leverage.mean(), 0.05))
+        noise = MAD_TO_SIGMA * lines["deviation"] / hidden / self.weights
+        exact = np.maximum(floor / self.first_weights, self.least)
+        if np.median(noise / exact) <= 1:
+            wanted = np.where(noise > 1e4 * exact, floor / np.maximum(noise, exact), self.weights)
+        else:
+            # A variable that is fitted exactly, such as a constant one, must not outweigh the rest.
+            noise = np.maximum(noise, 0.02 * np.median(noise * self.first_weights) / self.first_weights)
+            wanted = _equalising(np.maximum(noise, self.least), lines["count"] - rank)
+        change = np.log(wanted / self.weights)
+        change = np.abs(change - np.median(change))[lines["count"] > 0]
+        if np.all(change < 0.08 + 2 * _errors(lines["count"])[lines["count"] > 0]):
+            return None
+        ratio = wanted / self.weights
+        ratio /= np.median(ratio)
+        self._apply(ratio, state=True)
+        return ratio
+
+    def _apply(self, ratio: np.ndarray, *, state: bool) -> None:
+        sides = (ratio, None) if self.axis == 0 else (None, ratio)
+        self.engine.run(reweigh, *sides, state)
+        self.weights = self.weights * ratio
+
+
+def _errors(counts: np.ndarray) -> np.ndarray:
+    return _MEDIAN_ERROR / np.sqrt(np.maximum(counts, 1))
+
+
+def _equalising(scales: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Weights that equalise the scales, leaving at 1 those that differ only by chance."""
+    logs, errors = np.log(scales), _errors(counts)
+    logs = np.where(counts > 0, logs - np.median(logs[counts > 0]), 0)
+    if MAD_TO_SIGMA * np.median(np.abs(logs / errors)) < 2:
+        # A median of few values strays further down than up.
+        logs = np.where((logs > 4 * errors) | (logs < -4 * errors - 26 * errors**2), logs, 0)
+    return np.exp(-logs)

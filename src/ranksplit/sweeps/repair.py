@@ -1,0 +1,155 @@
+"""Refit, one by one, the rows and columns that a solve has left behind.
+
+A short row with a few unlucky outliers can settle on a wrong fit, in which most of its good
+entries look like outliers. With the row space known, each such row is a small robust regression.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksplit.kernels.portable import residual
+from ranksplit.support.arrays import Array, adjoint, beside, double, namespace, row_medians, to_host
+from ranksplit.sweeps.block import Block, Factors, Partials
+
+_BATCH_ENTRIES = 1 << 18
+_ANNEALING = 20
+_CLEAR_GAIN = 0.9  # In outliers explained.
+
+
+class Doubt(NamedTuple):
+    """A line is refitted if over `outliers` of its entries exceed `level`, or under `inliers` do not.
+
+    The first is a share of its observed entries, the second of all its entries.
+    """
+
+    level: float
+    outliers: float
+    inliers: float
+
+    def falls_on(self, inside: Array, observed: Array, length: int) -> Array:
+        xp = namespace(inside)
+        inside, observed = xp.astype(inside, xp.float64), xp.astype(observed, xp.float64)
+        wrong = observed - inside > self.outliers * observed
+        return wrong | ((inside < self.inliers * length) & (observed > 0))
+
+
+def refit_rows(block: Block, factors: Factors, doubt: Doubt, exact_fits: Array | None) -> Partials:
+    """Refit the doubtful rows and reset their E. Also counts each column's inliers.
+
+    `exact_fits` (fits, columns, rank) maps a row to the coordinates that match some `rank` of its
+    entries exactly; they are tried as starts too.
+    """
+    xp, x, e = namespace(block.raw), block.values(), block.state["dense"]
+    inside = xp.abs(x - e) <= doubt.level
+    found = {"inliers": to_host(xp.count_nonzero(inside, axis=0)), "repaired": 0}
+    counts = (xp.count_nonzero(entries, axis=1) for entries in (inside, xp.isfinite(x)))
+    doubted = doubt.falls_on(*counts, x.shape[1])
+    rows = xp.nonzero(doubted)[0]
+    if rows.shape[0]:
+        x, before = xp.take(x, rows, axis=0), xp.take(e, rows, axis=0)
+        fit, better = _refit(x, before, factors.right, doubt.level, exact_fits)
+        _replace_rows(e, doubted, xp.where(better[:, None], fit @ factors.right, before))
+        found["repaired"] = int(xp.count_nonzero(better))
+    return found
+
+
+def fourth_powers(block: Block, mix: Array) -> Partials:
+    """The sums of |u|^4 over unit vectors u = P @ mix: one over the number of rows each spans."""
+    xp = namespace(block.raw)
+    return {"sums": xp.sum(xp.abs(block.state["projection"] @ mix) ** 4, axis=0)}
+
+
+def sample_columns(block: Block, factors: Factors, rows: np.ndarray, columns: np.ndarray) -> Partials:
+    """X and E at some rows and columns, with those rows of L's left factor."""
+    xp, own, across = namespace(block.raw), block.own(rows), beside(columns, block.raw)
+    x, e = (xp.take(xp.take(a, own, axis=0), across, axis=1) for a in (block.values(), block.state["dense"]))
+    return {"x": [x], "e": [e], "left": [xp.take(factors.left(block), own, axis=0)]}
+
+
+def refit_columns(total: Partials, level: float) -> Partials:
+    """Refit the columns that `sample_columns` picked."""
+    xp = namespace(total["x"][0])
+    x, before, left = (xp.concat(total[name]).mT for name in ("x", "e", "left"))
+    lengths = xp.linalg.vector_norm(left, axis=1, keepdims=True)
+    fit, better = _refit(x, before, left / lengths, level, None)
+    return {"fit": fit / lengths.mT, "better": better}
+
+
+def reset_columns(block: Block, factors: Factors, chosen: np.ndarray, fits: Array) -> Partials:
+    """Set the `chosen` (a mask) columns of E from their new coordinates."""
+    _replace_rows(block.state["dense"].mT, beside(chosen, block.raw), fits @ factors.left(block).mT)
+    return {}
+
+
+def _replace_rows(array: Array, chosen: Array, rows: Array) -> None:
+    """array[chosen] = rows, which the array API has no direct way to say."""
+    xp = namespace(array)
+    slots = xp.clip(xp.cumulative_sum(xp.astype(chosen, xp.int64)) - 1, 0, None)
+    array[...] = xp.where(chosen[:, None], xp.take(rows, slots, axis=0), array)
+
+
+def _refit(
+    x: Array, before: Array, basis: Array, level: float, exact_fits: Array | None
+) -> tuple[Array, Array]:
+    """Each row's new coordinates, and whether they are clearly better than `before`."""
+    xp, rank, dtype = namespace(x), basis.shape[0], x.dtype
+    x, basis = double(x), double(basis)
+    size = max(1, _BATCH_ENTRIES // (rank * basis.shape[1]))
+    batches = (x[at : min(at + size, x.shape[0]), :] for at in range(0, x.shape[0], size))
+    fit = xp.concat([_robust_fit(batch, basis, level, exact_fits) for batch in batches])
+    low = fit @ basis
+    # Any `rank` entries can be matched exactly, so a fit must explain clearly more to count.
+    spare = xp.count_nonzero(xp.isfinite(x), axis=1) - rank
+    explained = xp.count_nonzero(xp.abs(x - low) <= level, axis=1) - rank
+    convincing = (explained > 0) & (4 * explained >= spare)
+    better = _loss(x, low, level) < _loss(x, double(before), level) - _CLEAR_GAIN
+    return xp.astype(fit, dtype), convincing & better
+
+
+def _robust_fit(x: Array, basis: Array, level: float, exact_fits: Array | None) -> Array:
+    """Reweighted least squares, from the best start, with a scale that falls to `level`."""
+    xp = namespace(x)
+    seen = xp.isfinite(x)
+    known = xp.where(seen, x, 0.0)
+    fit = xp.zeros_like(known @ adjoint(basis))
+    # The scale follows the best quarter of the entries that are not needed just to fix the fit,
+    # so it still falls when most of a row is outliers.
+    rank, count = basis.shape[0], xp.count_nonzero(seen, axis=1)
+    quarter = xp.clip(rank + (count - rank) // 4, 0, x.shape[1] - 1)[:, None]
+    scale = 4 * row_medians(xp.abs(x))[:, None]
+    for _ in range(_ANNEALING):
+        misses = xp.where(seen, x - fit @ basis, 0.0)
+        sizes = xp.where(seen, xp.abs(misses), xp.inf)
+        small = xp.take_along_axis(xp.sort(sizes, axis=1, stable=False), quarter, axis=1)
+        scale = xp.clip(xp.minimum(0.85 * scale, 7 * small), level, None)
+        fit = fit + _weighted_fit(misses, basis, (1 + (sizes / scale) ** 2) ** -2)
+    loss = _loss(x, fit @ basis, level)
+    for start in _starts(known, exact_fits):
+        other = _loss(x, start @ basis, level)
+        fit, loss = xp.where((other < loss)[:, None], start, fit), xp.minimum(other, loss)
+    for width in (2, 1):
+        inside = xp.abs(x - fit @ basis) <= width * level
+        fit = fit + _weighted_fit(known - fit @ basis, basis, xp.astype(inside, xp.float64))
+    return fit
+
+
+def _starts(known: Array, exact_fits: Array | None) -> Iterator[Array]:
+    for index in range(0 if exact_fits is None else exact_fits.shape[0]):
+        yield known @ double(exact_fits[index, ...])  # type: ignore[index]
+
+
+def _weighted_fit(known: Array, basis: Array, weights: Array) -> Array:
+    xp = namespace(known)
+    normal = (xp.conj(basis) * weights[:, None, :]) @ basis.mT
+    # A trace of ridge keeps rows with too few usable entries solvable.
+    ridge = 1e-12 * xp.max(weights, axis=1)[:, None, None] + 1e-200
+    normal = normal + ridge * beside(np.eye(basis.shape[0]), known)
+    return xp.linalg.solve(normal, ((known * weights) @ adjoint(basis))[:, :, None])[:, :, 0]
+
+
+def _loss(x: Array, low: Array, level: float) -> Array:
+    """For each row, about the number of its entries that `low` leaves as outliers."""
+    xp = namespace(x)
+    return xp.sum(xp.clip(xp.abs(residual(x, low)) / level, None, 1.0) ** 2, axis=1)
