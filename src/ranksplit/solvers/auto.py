@@ -88,8 +88,10 @@ class Decomposer:
     def _search(self) -> Steps:
         d, calm, reviews = self.descent, 0, 0
         self.ranks = RankRule(d, given=self.settings.rank is not None)
-        self.ranks.choose(self._floor(), settled=True)
         self.reviewed_at, checkpoint, checks = d.sigma, d.sigma / 10, 2
+        if self.ranks.weak_newcomer(self._floor()):
+            self._reweigh()
+        self.ranks.choose(self._floor(), settled=True)
         while reviews <= _MOST_REVIEWS:
             rank, waiting, floor = d.rank, d.next_value, self._floor()
             # The threshold waits for the slowest column, which it would otherwise leave behind.
@@ -110,7 +112,7 @@ class Decomposer:
             if not unseen and (exact or calm > _PATIENCE or (calm and moved < self._enough(_STILL))):
                 if not self._review():
                     return
-                calm, reviews = 0, reviews + 1
+                calm, reviews, checkpoint, checks = 0, reviews + 1, d.sigma / 10, 2
                 self.ranks.choose(floor, settled=not exact)
 
     def _review(self) -> bool:

@@ -91,8 +91,10 @@ class RankRule:
         if broad == d.rank:
             return False
         self.limit, self._pruned_at = broad, max(d.sigma, floor)
+        # The threshold goes back up to the size of what is dropped, so that L can absorb it.
+        level = max(d.threshold.level, float(d.values[broad]) / math.sqrt(self.shape[0]))
         d.take(broad, self.edge(floor))
-        d.restart(d.factors, d.sigma, d.threshold, broad)
+        d.restart(d.factors, level / 2, d.threshold._replace(level=level), broad)
         return True
 
     def look_ahead(self, floor: float) -> bool:

@@ -7,7 +7,8 @@ from ranksplit.sweeps.block import Engine
 from ranksplit.sweeps.survey import reweigh
 
 _MEDIAN_ERROR = 1.17  # The standard error of log(MAD) from one Gaussian sample.
-_HARMLESS = 1.6  # Variables whose spreads are within this factor start out unweighted.
+_MIXED_UNITS = 1.2  # A deviation of log spreads that loadings do not reach; rank one gives 0.95.
+_GIANT = 2.5  # Times the typical spread.
 
 
 class Whitening:
@@ -28,7 +29,11 @@ class Whitening:
         self.least = np.maximum(np.minimum(steps, spread), precision * np.abs(self.centre))
         spread = np.maximum(spread, self.least)
         wanted = _equalising(spread, lines["count"])
-        if np.abs(np.log(wanted)).max() > np.log(_HARMLESS):
+        if MAD_TO_SIGMA * np.median(np.abs(np.log(wanted))) < _MIXED_UNITS:
+            # Spreads this alike come from the loadings, not from units. Lifting a variable with a
+            # small loading would pile the weaker components onto it, so only the giants come down.
+            wanted = np.minimum(1, _GIANT * wanted)
+        if np.ptp(wanted) > 0:
             self._apply(wanted, state=False)
         self.first_weights = self.weights
         self.spread = float(np.median(spread * self.weights))
