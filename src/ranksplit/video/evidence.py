@@ -15,7 +15,7 @@ from ranksplit.video.grid import Grid
 THRESHOLD = 5.0
 # Grey levels that each measure is allowed in the quietest footage, for the sake of compression.
 _FLOORS = np.array([1.5, 1.0, 0.7, 0.6, 1.5], np.float32)
-_FIRST_NOISE = np.array([3.0, 1.5, 1.5, 0.9, 3.0], np.float32)
+_FIRST_NOISE = np.array([1.8, 0.9, 0.9, 0.55, 1.8], np.float32)
 _NOISE_SHARE = np.float32(0.7)  # Of a measure's mean size, which is its unit.
 _LIGHT_SHARE = np.float32(0.02)  # Of the luma: flicker that the background does not follow.
 _EDGE_SHARE = np.float32(0.05)  # Of the slope: edges tremble.
@@ -30,7 +30,7 @@ _OUTLINE = np.float32(0.22)  # The same for the outline that is reported.
 _MOST, _LEAST = np.float32(1.5), np.float32(-1)
 _STRONG = np.float32(0.7)
 _LINK, _EDGE = np.float32(0.9), np.float32(12)
-_CHROMA = np.float32(2)  # A step in U or V is as plain to see as twice that step in Y.
+CHROMA = np.float32(2)  # A step in U or V is as plain to see as twice that step in Y.
 
 
 class Evidence(NamedTuple):
@@ -110,7 +110,7 @@ def _differences(
         texture = abs(x[0, i] + lift - gain * (b[0, i] + lift))
         out[1, i], out[2, i] = x[1, i] - drained * b[1, i], x[2, i] - drained * b[2, i]
         out[0, i], out[3, i] = y, texture
-        out[4, i] = np.sqrt(y * y + _CHROMA * _CHROMA * (u * u + v * v))
+        out[4, i] = np.sqrt(y * y + CHROMA * CHROMA * (u * u + v * v))
 
 
 @jit
@@ -119,9 +119,9 @@ def _links(x: np.ndarray, b: np.ndarray, offset: int, vividness: float, out: np.
     for n in range(len(out) - offset):
         i, j = np.uint64(n), np.uint64(n) + np.uint64(offset)
         y, u, v = x[0, j] - x[0, i], x[1, j] - x[1, i], x[2, j] - x[2, i]
-        seen = abs(y) + _CHROMA * (abs(u) + abs(v))
+        seen = abs(y) + CHROMA * (abs(u) + abs(v))
         y, u, v = y - b[0, j] + b[0, i], u - b[1, j] + b[1, i], v - b[2, j] + b[2, i]
-        edge = min(seen, abs(y) + _CHROMA * (abs(u) + abs(v))) / (_EDGE * vividness)
+        edge = min(seen, abs(y) + CHROMA * (abs(u) + abs(v))) / (_EDGE * vividness)
         out[i] = _LINK / (np.float32(1) + edge * edge)
 
 

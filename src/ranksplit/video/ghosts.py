@@ -6,39 +6,55 @@ frame, and that of a ghost is in the background.
 
 import numpy as np
 
-from ranksplit.video.evidence import Noise
+from ranksplit.support.jit import jit
+from ranksplit.video.evidence import CHROMA, Noise
 from ranksplit.video.grid import Grid
 from ranksplit.video.regions import Regions
 
-_STILL_CHECKS = 2
+_STILL_CHECKS, _FLICKER_CHECKS = 2, 12
+_FLICKER = np.float32(0.7)
 _LEAST_OUTLINE = 6  # Cell sides.
 # A region is a ghost if its outline is weaker in the frame than in the background by this ratio.
 # The ratio grows with how long the region has been still, over how long its plate was seen.
 _GHOST, _AGEING, _GRACE = 0.7, 0.4, 5
-_COLOUR = np.array([1, 4, 4], np.float32)
 
 
 class Stillness:
-    """For how many checks each changed cell has stayed as it was."""
+    """For how many checks each changed cell has stayed as it was, or has flickered.
+
+    Water and leaves flicker: they differ from one check to the next about as much as from the
+    background, and keep doing so in one place. Objects are steadier, or else they move on.
+    """
 
     def __init__(self, grid: Grid, x: np.ndarray) -> None:
         self.grid, self._last = grid, x
-        self.checks = np.zeros(grid.cells, np.int32)
+        self.checks, self._flickers = np.zeros((2, grid.cells), np.int32)
 
     def update(
         self, x: np.ndarray, background: np.ndarray, changed: np.ndarray, noise: Noise
-    ) -> np.ndarray:
-        """Returns the cells that have come to rest."""
-        at = np.flatnonzero(changed)
-        here = x.take(at, axis=1)
-        allowed = _distance(here, background.take(at, axis=1)) / 4
-        allowed = np.maximum(allowed, 2 * noise.pooled[0, at] + 3 * noise.vividness)
-        moving = np.zeros(self.grid.cells, np.float32)
-        moving[at] = _distance(here, self._last.take(at, axis=1)) > allowed
+    ) -> None:
+        """Check a frame."""
+        grid = self.grid
+        distances = np.empty((2, grid.cells), np.float32)
+        _distances(x, self._last, distances[0])
+        _distances(x, background, distances[1])
+        moved, contrast = grid.blur(distances)
+        allowed = np.maximum(contrast / 4, 2 * noise.pooled[0] + 3 * noise.vividness)
         self.checks += 1
-        self.checks *= (self.grid.blur(moving) < 0.4) & changed
+        self.checks *= (moved < allowed) & changed
+        flickering = (moved > _FLICKER * contrast) & changed
+        self._flickers += 2 * flickering.view(np.int8) - 1
+        np.clip(self._flickers, np.int32(0), np.int32(2 * _FLICKER_CHECKS), out=self._flickers)
+        self._flickers *= changed
         self._last = x
+
+    def resting(self) -> np.ndarray:
+        """The cells that have come to rest."""
         return self.checks >= _STILL_CHECKS
+
+    def restless(self) -> np.ndarray:
+        """The cells that have flickered for too long to be an object."""
+        return self._flickers >= _FLICKER_CHECKS
 
 
 def ghosts(
@@ -61,7 +77,9 @@ def ghosts(
     edge, step = at[which], steps[side, 0]
     # Cells on the outline are mixtures, so compare one further in with one further out.
     inner, outer = np.where(resting[edge - step], edge - step, edge), edge + 2 * step
-    now, before = (_distance(p.take(inner, 1), p.take(outer, 1)) for p in (x, background))
+    now, before = outlines = np.empty((2, len(edge)), np.float32)
+    for picture, out in zip((x, background), outlines, strict=True):
+        _distances(picture.take(inner, 1), picture.take(outer, 1), out)
     owner, clear = regions.at(edge), ~changed[outer]
     weight = clear / (now + before + 4)
     age = (checks[edge] + _GRACE) / (settled[edge] + _GRACE)
@@ -73,5 +91,8 @@ def ghosts(
     return regions.paint(gone & (free >= _LEAST_OUTLINE) & (3 * free > sides))
 
 
-def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.sqrt(_COLOUR @ np.square(a - b))
+@jit
+def _distances(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        y, u, v = a[0, i] - b[0, i], a[1, i] - b[1, i], a[2, i] - b[2, i]
+        out[i] = np.sqrt(y * y + CHROMA * CHROMA * (u * u + v * v))

@@ -48,7 +48,7 @@ class LookAhead:
         self.step = settings.step or max(1, self.window * 3 // 4)
         self.capacity = max(self.capacity, self.window)
         self._most = int(_MOST_BYTES // frame_bytes)
-        self.ranks: list[int] = []
+        self.rank = 1  # The largest of any window.
         self.watcher: Watcher | None = None
 
     def run(
@@ -68,11 +68,7 @@ class LookAhead:
             if not buffer:
                 return
             if self.watcher is None or buffer[0].cut or self.watcher.lost:
-                scene = _same_scene(buffer, self.capacity)
-                if len(scene) == self.capacity:
-                    scene += self._beyond(far, index + len(scene), scene[-1])
-                self.watcher, age = self._rehearse(scene, first=index == 0), 0
-                self._newest = 0
+                self.watcher, age, self._newest = self._rehearse(buffer, far, index), 0, 0
             if age % self.step == 0:
                 self._fit(self.watcher.scene, _same_scene(buffer, self.window))
             self._blend(self.watcher.scene, age)
@@ -104,12 +100,15 @@ class LookAhead:
                 break
         return found
 
-    def _rehearse(self, scene: list[Waiting], *, first: bool) -> Watcher:
+    def _rehearse(
+        self, buffer: deque[Waiting], ahead: Iterator[tuple[int, Frame]], index: int
+    ) -> Watcher:
         """A watcher that has played the scene backwards, and so is ready for its first frame."""
         grid, settings = self.grid, self.settings
         learned = LEARNED if settings.rank is None else 0
-        near, far = scene[: self.capacity], scene[self.capacity :]
-        if first and settings.background is not None:
+        near = _same_scene(buffer, self.capacity)
+        far = self._beyond(ahead, index + len(near), near[-1]) if len(near) == self.capacity else []
+        if index == 0 and settings.background is not None:
             watcher = Watcher.given(grid, settings.background, settings, learned)
         else:
             samples = _evenly(near, _PLATE_SAMPLES - len(far)) + far
@@ -138,7 +137,7 @@ class LookAhead:
         low_rank.basis = np.concatenate([low_rank.basis[: low_rank.learned], kept, pictures])
         low_rank.trust = np.ones(len(low_rank.basis))
         self._newest = len(pictures)
-        self.ranks.append(rank)
+        self.rank = max(self.rank, rank)
 
     def _blend(self, scene: Scene, age: int) -> None:
         """Across the overlap, move the trust from the older window's components to the newer's."""

@@ -20,6 +20,7 @@ _BASIS_MEMORY, _BASIS_RIDGE = 0.98, 1.0
 _CLEAR_RANGE, _DULLEST = 150.0, 0.35
 _MOST = 2.0
 _NEAR = np.float32(6)
+_WHITE = np.float32(219)
 _DARK = np.float32(10)  # Added to the luma that light multiplies, since black has noise too.
 
 
@@ -110,6 +111,8 @@ class LowRank:
         out = np.empty_like(mixed)
         shape = (3, *self.grid.shape)
         _relight(mixed.reshape(shape), sums[:3] @ self._stretch, out.reshape(shape))
+        # Brighter light cannot take a cell past white.
+        np.minimum(out[0], max(_WHITE, x[0].max()), out=out[0])
         return out
 
     def learn(self, fit: Fit, residual: np.ndarray) -> None:

@@ -20,6 +20,7 @@ _CHANGE_LEVEL = 0.0
 _OBJECT_LEVEL = np.float32(0.25)
 _LEAST_STRENGTH, _STRONG_SHARE = 3.0, 0.1  # Of a region: in cells, and as a share of its area.
 _OWN = np.float32(0.3)
+_RELEARN = 8
 _HOLE = 0.3  # Holes under this share of a region are camouflage.
 _LEAST_SHIFT = 0.3  # Cells. The low-rank part follows smaller shifts by itself.
 
@@ -75,7 +76,9 @@ class Scene:
 
         renewed = None
         if learn and (thorough or self.frames % 2):
-            renewed = self._stale(x, background, score, resting)
+            renewed = self._stale(
+                x, background, self.changed | (evidence.strength > 0), score, resting
+            )
         if renewed is not None:
             self._renew(renewed, x, background, mixed, fit)
             evidence.measures[:, renewed] = 0
@@ -130,7 +133,9 @@ class Scene:
         if not self.changed.any():
             return None
         score = seen.outline + before
-        self.shadows.discount(x, background, sums[1:], seen.measures[4], candidates, score)
+        self.shadows.discount(
+            x, background, sums[1:], seen.measures[4], candidates, self._stillness.resting(), score
+        )
         sums[0] *= score > 0
         score = (
             (1 - _OWN) * grid.spread(score, seen.links) + _OWN * grid.blur(score) - _OBJECT_LEVEL
@@ -156,13 +161,15 @@ class Scene:
         self,
         x: np.ndarray,
         background: np.ndarray,
+        changed: np.ndarray,
         score: np.ndarray | None,
         resting: np.ndarray | None,
     ) -> np.ndarray | None:
         """The cells whose plate is wrong: ghosts, and lasting patches of light."""
-        grid, changed, checks = self.grid, self.changed, self._stillness.checks
+        grid, checks = self.grid, self._stillness.checks
         if resting is None:
-            resting = self._stillness.update(x, background, changed, self.noise)
+            self._stillness.update(x, background, changed, self.noise)
+            resting = self._stillness.resting()
         resting = resting & changed
         if not resting.any():
             return None
@@ -195,6 +202,11 @@ class Scene:
         free: np.ndarray,
         frames: int,
     ) -> None:
+        restless = self._stillness.restless()
+        if restless.any():
+            restless = self.grid.widen(restless)
+            free = free | restless
+            self.noise.seen[restless] = np.minimum(self.noise.seen[restless], _RELEARN)
         residual = self.noise.bounded(x, mixed, free)
         rate = self.noise.learn(evidence, free, frames)
         self.low_rank.learn(fit, residual)

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
 from ranksplit.support.errors import InputError
 from ranksplit.video.evidence import THRESHOLD
 from ranksplit.video.frames import Frame, frozen
@@ -28,6 +26,7 @@ class Separator:
 
     Examples
     --------
+    >>> import numpy as np
     >>> plain = np.full((30, 40), 128, np.uint8)
     >>> lumas = np.full((12, 60, 80), 60, np.uint8)
     >>> for t, luma in enumerate(lumas):
@@ -89,7 +88,7 @@ class Separator:
         else:
             fitted = {
                 "method": settings.method,
-                "rank": int(np.max(model.ranks)),
+                "rank": model.rank,
                 "window": model.window,
                 "step": model.step,
                 "tiles": settings.tiles,

@@ -10,6 +10,7 @@ from ranksplit.support.errors import InputError
 from ranksplit.video.frames import Frame
 
 METHODS = ("auto", "pcp", "godec")
+_MOST_TILES, _MOST_PICTURES = 8, 256  # Each basis picture takes up to a megabyte, and time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,18 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Integral) and value >= low):
                 raise InputError(f"{name} must be a whole number from {low} up, not {value!r}.")
+        if self.tiles > _MOST_TILES:
+            raise InputError(
+                f"tiles counts along each side, up to {_MOST_TILES}, not {self.tiles}."
+            )
+        if self.rank is not None and self.rank * self.tiles**2 > _MOST_PICTURES:
+            raise InputError(f"rank times the number of tiles must be at most {_MOST_PICTURES}.")
+        if self.rank is not None and self.window is not None and self.rank > self.window:
+            raise InputError(f"A rank of {self.rank} needs a window of at least as many frames.")
+        if self.live and (self.method != "auto" or self.window or self.step or self.tiles > 1):
+            raise InputError(
+                "live fits no windows of frames: leave out method, window, step and tiles."
+            )
         if self.threshold is not None and not 0 < self.threshold < np.inf:
             raise InputError(f"threshold must be a positive number, not {self.threshold!r}.")
         if self.sparsity is not None and not 0 < self.sparsity < 1:

@@ -15,7 +15,9 @@ _DEPTHS = 20  # Steps of darkening, from twice as bright to a sixth as bright.
 _TINTS = (np.float32(3), np.float32(7))  # Grey levels of chroma that part three kinds of tint.
 _MEMORY = 0.995
 _PRIOR, _PRIOR_VOTES = 0.4, 20.0  # In colour footage, a slight untinted darkening is a shadow.
-_SHADOW = 0.15  # The agreement at which shadow and object are as likely; noise keeps it below 1/2.
+# The agreement at which shadow and object are as likely, for each kind of tint. Noise keeps that of
+# a deep shadow far below one, whereas tinted light is rare enough to need better proof.
+_SHADOW = np.repeat([0.15, 0.22, 0.5], _DEPTHS)
 _STEEPNESS, _LEAST = 4.0, -0.5
 _FLAT, _ROUGH = np.float32(0.05), np.float32(35)  # Shadow is smooth, to this share of the luma.
 _FAINT, _CLEAR = np.float32(0.015), np.float32(0.05)  # Slopes of log luma, for each cell.
@@ -48,13 +50,17 @@ class Shadows:
         agreement: np.ndarray,
         texture: np.ndarray,
         changed: np.ndarray,
+        resting: np.ndarray,
         score: np.ndarray,
     ) -> None:
-        """Learn from the inside of `changed`, and lower the `score` of cells like shadow."""
+        """Learn from the inside of `changed`, and lower the `score` of cells like shadow.
+
+        `resting` cells have no vote, or one chance likeness would be counted frame after frame.
+        """
         grid = self.grid
         kinds = np.empty(grid.cells, np.uint8)
         _kinds(x, background, kinds)
-        inner = np.flatnonzero(~grid.widen(grid.widen(~changed)))
+        inner = np.flatnonzero(~grid.widen(grid.widen(~changed)) & ~resting)
         self.votes *= _MEMORY
         for votes, plane in zip(self.votes, agreement, strict=True):
             votes += np.bincount(kinds[inner], plane[inner], len(votes))
