@@ -112,7 +112,7 @@ def ratings_sweep(_: Path) -> Iterator[Row]:
     standard.data -= standard.data.mean()
     listed, features = Ratings(standard), pattern_features(standard, 0)
     with Workers() as workers:  # This holds BLAS at one thread, as implicit asks.
-        for rank in (8, 32, 64):
+        for rank in (8, 32, 64, 100):
             model = TasteModel(listed, rank, workers, 0, features)
             # Always the first sweep, before any factor is pruned.
             ours = best_time(lambda model=model: model.copy().step(listed), budget=1.5, most=3)

@@ -30,7 +30,10 @@ class Chains:
     def run(
         self, series: np.ndarray, names: Iterable[str], *, learn: bool = True
     ) -> dict[str, np.ndarray]:
-        """The predictions of the named chains and of their beginnings."""
+        """The predictions of the named chains and of their beginnings.
+
+        Each step is fitted on its first run. With `learn`, later runs refine the factor models.
+        """
         predictions = {"": np.zeros_like(series)}
         beginnings = {name[: end + 1] for name in names for end in range(len(name))}
         for name in sorted(beginnings):
@@ -46,7 +49,7 @@ class Chains:
         return np.sqrt(np.maximum(variance / usual, 1))
 
     def _by_time(self, name: str, rest: np.ndarray, learn: bool) -> np.ndarray:
-        if learn:
+        if name not in self.covariances:
             self.covariances[name] = fit_covariances(rest)
         return krige(rest, self.covariances[name], self.search.workers)[0]
 

@@ -22,7 +22,7 @@ class Grid:
             values[unseen] = self.cells.mean(axis=0)[cols[unseen]]
         return values
 
-    def block(self, rows: np.ndarray) -> np.ndarray:
+    def merits(self, rows: np.ndarray) -> np.ndarray:
         return self.at(*np.broadcast_arrays(rows[:, None], np.arange(self.cells.shape[1])))
 
 
@@ -49,14 +49,20 @@ class Product:
             users = self.users.take(self.user_slots[rows[part]], axis=0)
             items = self.items.take(self.item_slots[cols[part]], axis=0)
             products[part] = np.einsum("nk,nk->n", users, items)
+        return self._rescale(products)
+
+    def merits(self, rows: np.ndarray) -> np.ndarray:
+        """Whole rows of numbers that rank as the ratings do, even beyond the bounds."""
+        return self.users[self.user_slots[rows]] @ self.items.take(self.item_slots[:-1], axis=0).T
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self._rescale(self.merits(np.arange(len(self.user_slots) - 1)).astype(float))
+
+    def _rescale(self, products: np.ndarray) -> np.ndarray:
         products *= self.unit
         products += self.offset
         return products.clip(*self.bounds, out=products)
-
-    def block(self, rows: np.ndarray) -> np.ndarray:
-        """Whole rows, not yet held within the bounds, so that items at the top still rank."""
-        products = (self.users[self.user_slots[rows]] @ self.items.T)[:, self.item_slots[:-1]]
-        return self.offset + self.unit * products.astype(float)
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ class Completion:
         size = max(1, _BLOCK_CELLS // self.items.count)
         for part in (slice(start, start + size) for start in range(0, len(asked), size)):
             rows = positions[part]
-            cost, known = -estimate.block(rows), np.flatnonzero(rows >= 0)
+            cost, known = -estimate.merits(rows), np.flatnonzero(rows >= 0)
             seen = rated[rows[known]].tocoo()
             cost[known[seen.row], seen.col] = cost[:, unknown] = np.inf
             top = np.argpartition(cost, n - 1, axis=1)[:, :n]
@@ -239,12 +239,7 @@ class Completion:
         remedy = "ask for the entries that you need with predict or top_items"
         require_memory(32 * height * width, f"A filled {height:,} x {width:,} matrix", remedy)
         table = _with_gaps(self.observed) if sp.issparse(self.observed) else self.observed.copy()
-        estimate = self.fit.estimate
-        if isinstance(estimate, Grid):
-            cells = estimate.cells
-        else:
-            cells = estimate.block(np.arange(height)).clip(*estimate.bounds)
-        np.copyto(table, cells, where=np.isnan(table))
+        np.copyto(table, self.fit.estimate.cells, where=np.isnan(table))
         return table
 
     def _wrap(self, table: np.ndarray) -> Any:

@@ -26,6 +26,7 @@ CUTOFF = 4.0
 # than empirical Bayes would have them.
 _FIRST_STRENGTH = 0.7
 _RATINGS_A_TASK = 20_000
+_AHEAD, _LINE = 32, 16  # Ratings whose partners are fetched together; floats in a cache line.
 _STEADINESS_PRIOR = 30.0  # A rater counts as noisier than others only after about this many.
 _NOISE_FLOOR = 1e-11  # Of the ratings' variance: the limit of float32.
 _DEAD = 0.01  # A factor is dropped when its product is 99% doubt.
@@ -61,6 +62,14 @@ def _update_rows(
         for k in range(size):
             doubt[k] = zero
         for n in range(count):
+            if n % _AHEAD == 0:
+                # Numba has no prefetch. Reading one number of each cache line has many in flight
+                # at once, and storing their sum keeps the compiler from dropping the reads.
+                touched = zero
+                for line in range(0, others.shape[1], _LINE):
+                    for partner in mine[n : n + _AHEAD]:
+                        touched += others[partner, line]
+                tallies[row, 0] = touched
             other = others[mine[n]]
             spread = other[size:]
             for k in range(size):
@@ -141,7 +150,9 @@ class Side:
         def task(rows: slice) -> None:
             mine = starts[rows.start : rows.stop + 1].astype(np.intp)
             # An odd number of cache lines a row keeps the rows out of each other's cache sets.
-            scratch = np.empty((size + 2, (np.diff(mine).max() // 16 + 1 | 1) * 16), np.float32)
+            scratch = np.empty(
+                (size + 2, (np.diff(mine).max() // _LINE + 1 | 1) * _LINE), np.float32
+            )
             _update_rows(
                 *(mine, ratings.indices.view(np.uint32), ratings.data, others),
                 *(self.prior.mean[rows], self.prior.variance, precision[rows], robust / CUTOFF**2),
