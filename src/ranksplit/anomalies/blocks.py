@@ -33,8 +33,9 @@ def mirrored(rows: np.ndarray, n_rows: int) -> np.ndarray:
     return np.minimum(rows, cycle - rows)
 
 
-def sample_rows(n_rows: int, n_columns: int, rng: np.random.Generator) -> np.ndarray:
+def sample_rows(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """One random row from each of many equal stretches, in order, so no cycle can alias."""
+    n_rows, n_columns = shape
     size = min(max(SAMPLE_CELLS // n_columns, SAMPLE_ROWS), 4 * SAMPLE_ROWS)
     if n_rows <= size:
         return np.arange(n_rows)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from ranksplit.anomalies import drift
 from ranksplit.anomalies.blocks import mirrored, row_blocks, score_type
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
-from ranksplit.anomalies.robust import LARGEST, Scaling
-from ranksplit.anomalies.spikes import MARGIN, Spikes, continued, neighbours, without_gaps
+from ranksplit.anomalies.robust import Scaling
+from ranksplit.anomalies.spikes import MARGIN, SHARED, Spikes, continued, without_gaps
 from ranksplit.anomalies.subspace import Subspace, fit_subspace
 from ranksplit.support.threads import Workers
 
@@ -88,11 +89,9 @@ class Split:
         return wander
 
     def fit_spikes(self, sample: np.ndarray, ordered: bool) -> Spikes:
-        near = None
-        if ordered:
-            around = mirrored(sample + np.arange(-2, 3)[:, None], len(self.X))
-            near = neighbours(without_gaps(self.residual[around]))[0]
-        return Spikes.fit(self.residual[sample], near, self.scaling.floor)
+        offsets = np.arange(-2, 3) if ordered else np.zeros(1, int)
+        window = self.residual[mirrored(sample + offsets[:, None], len(self.X))]
+        return Spikes.fit(window, self.scaling.floor)
 
     def score(self, spikes: Spikes, ordered: bool) -> Cells:
         scores, worst = np.empty_like(self.residual), np.empty(len(self.X))
@@ -109,16 +108,18 @@ class Split:
         self.workers.map(score_block, self.blocks)
         for stretch in self.stretches:
             rows = slice(stretch.start, stretch.stop)
-            shape = np.linspace(RAMP_START if stretch.ramp else 1, 1, rows.stop - rows.start)
-            values = self.X[rows, stretch.column]
-            # A wild reading inside a weak stretch still scores for itself.
-            with np.errstate(over="ignore"):
-                miss = np.abs(values - self.expected[rows, stretch.column].astype(np.float64))
-                miss = np.minimum(miss / self.scaling.scale[stretch.column], LARGEST)
-            wild = np.abs(miss - shape * np.nanmedian(miss)) / spikes.level[stretch.column] / 4
-            scores[rows, stretch.column] = np.fmax(np.maximum(stretch.score * shape, wild), 0)
+            scores[rows, stretch.column] = self._inside(stretch, spikes)
             np.maximum(worst[rows], scores[rows, stretch.column], out=worst[rows])
         return Cells(scores, worst, self.expected, self.stretches)
+
+    def _inside(self, stretch: Stretch, spikes: Spikes) -> np.ndarray:
+        """The stretch's score for each of its cells, or more for a spike that stands out of it."""
+        rows, column = slice(stretch.start, stretch.stop), stretch.column
+        scaling = Scaling(*(part[column] for part in self.scaling))
+        miss = scaling.apply(self.X[rows, column]) - scaling.apply(self.expected[rows, column])
+        lone = np.abs(miss - median_filter(without_gaps(miss), 5, mode="mirror"))
+        shape = np.linspace(RAMP_START if stretch.ramp else 1, 1, len(miss))
+        return np.fmax(np.maximum(stretch.score * shape, SHARED * lone / spikes.level[column]), 0)
 
 
 def hidden_cells(X: np.ndarray, stretches: list[Stretch]) -> np.ndarray:

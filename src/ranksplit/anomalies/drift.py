@@ -14,7 +14,7 @@ import numpy as np
 from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import MEAN_SIZE, pooled, quantiles, spread
-from ranksplit.anomalies.spikes import continued, neighbours, without_gaps
+from ranksplit.anomalies.spikes import continued, middle_neighbours, without_gaps
 from ranksplit.support.threads import Workers
 
 # Lengths in blocks. With blocks that double, no drift is more than a sixth from one of them.
@@ -149,8 +149,9 @@ def _pair_means(values: np.ndarray) -> np.ndarray:
 def _steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:
     """These rows with their spikes cut short, so that none can pass for a brief drift."""
     r = without_gaps(continued(residual, rows, 2))
-    near = neighbours(r)
-    return np.minimum(np.maximum(r[2:-2], near - 2 * usual), near + 2 * usual)
+    one, other = middle_neighbours(r)
+    low, high = np.minimum(one, other) - 1.5 * usual, np.maximum(one, other) + 1.5 * usual
+    return np.minimum(np.maximum(r[2:-2], low, out=low), high, out=low)
 
 
 def confirm(
@@ -176,7 +177,8 @@ def confirm(
         if np.count_nonzero(tried[rows]) > TRIED * length:
             continue
         was = (ladder[0][rough.start // 2 : rough.stop // 2, column] - centre[column]).sum() * 2
-        if np.nansum(residual[rows, column] - centre[column]) * np.sign(was) < abs(was) / 2:
+        now = np.nansum(residual[rows, column] - centre[column], where=~tried[rows])
+        if now * np.sign(was) < abs(was) / 2:
             continue
         near = slice(max(rough.start - length, 0), min(rough.stop + length, len(residual)))
         series = _steady(residual[:, column, None], near, usual[column])[:, 0] - centre[column]
@@ -188,8 +190,10 @@ def confirm(
         picked = free[:: 1 + len(free) // ENOUGH_ROWS]
         values = without(column, picked) - centre[column]
         picked, values = picked[~np.isnan(values)], values[~np.isnan(values)]
+        if len(picked) < min(LENGTHS):
+            continue
         # The score belongs to the candidate's rows, and to nothing that is much weaker.
-        if len(picked) < min(LENGTHS) or values.mean() * np.sign(was) < abs(was) / length / 2:
+        if values.mean() * np.sign(was) * np.sqrt(len(free) * length) < abs(was) / 2:
             continue
         # A faulty sensor shifts its readings. A real event also stirs them, and fits worse.
         shape = picked - start + 1.0 if ramp else np.ones(len(picked))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ranksplit.anomalies.result import Event, Stretch
+from ranksplit.anomalies.robust import Scaling, spread
 from ranksplit.anomalies.subspace import CROWDED, FEWEST_CROWDED
 
 # A longer run of flags in one column is a drift.
@@ -13,6 +14,10 @@ LONGEST_SPIKE = 5
 LEADING = 3
 # A cell's part in its column's score grows only logarithmically past this excess.
 SATURATION = 5.0
+# Columns needed to say what noise is usual, and how much it is taken to vary between them at least.
+FEWEST_PEERS, LEAST_LOG_SPREAD = 8, 0.2
+# Odd rows of a series with fewer normal ones than this between them are one event.
+BRIDGE = 10
 
 
 def column_scores(scores: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
@@ -31,6 +36,22 @@ def column_scores(scores: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
         part = evidence(scores[stretch.start : stretch.stop, stretch.column])
         totals[stretch.column] -= part.sum() * (1 - len(part) ** -0.5)
     return np.maximum(totals, 0)
+
+
+def noisy_columns(noise: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Evidence against columns that the others predict far worse than usual.
+
+    A sensor that is faulty throughout has no odd cells, since its own noise sets their scale.
+    """
+    evidence, lively = np.zeros(len(noise)), noise > 2 * scaling.floor
+    if lively.sum() >= FEWEST_PEERS:
+        logs = np.log([noise[lively], (noise * scaling.scale)[lively]]).T
+        logs -= np.median(logs, axis=0)
+        relative, absolute = (logs / spread(logs, LEAST_LOG_SPREAD)).T
+        # Noise in the input's units tells only if the columns share them.
+        oddness = np.where(relative > 1, np.maximum(relative, absolute), 0)
+        evidence[lively] = 4 * SATURATION * np.log1p(np.maximum(oddness - 4, 0) / SATURATION)
+    return evidence
 
 
 def find_events(
@@ -59,7 +80,7 @@ def find_events(
     whole = np.bincount(rows, minlength=n_rows) >= max(CROWDED * width, FEWEST_CROWDED)
     whole |= _unexplained(row_flags, flags, ordered)
     picked = np.flatnonzero(whole)
-    starts, stops, peaks = (picked[k] for k in _runs(picked, row_scores[picked], ordered))
+    starts, stops, peaks = (picked[k] for k in _runs(picked, row_scores[picked], BRIDGE * ordered))
     leading = np.argsort(-scores[peaks], axis=1)[:, :LEADING]
     for start, last, peak, lead in zip(
         *(v.tolist() for v in (starts, stops, peaks, leading)), strict=True
@@ -68,12 +89,11 @@ def find_events(
         events.append(Event("whole row", start, last + 1, *where, peak, float(row_scores[peak])))
 
     # Column by column, with a step between columns so that no run crosses from one to the next.
-    columns, rows = np.divmod(
-        keys := np.sort((columns * (n_rows + 1) + rows)[~whole[rows]]), n_rows + 1
-    )
+    keys = np.sort((columns * (n_rows + 1) + rows)[~whole[rows]])
+    columns, rows = np.divmod(keys, n_rows + 1)
     values = scores[rows, columns]
-    first, last, peak = _runs(keys, values, ordered)
-    fields = columns[first], rows[first], rows[last] + 1, rows[peak], values[peak]
+    heads, tails, tops = _runs(keys, values, int(ordered))
+    fields = columns[heads], rows[heads], rows[tails] + 1, rows[tops], values[tops]
     events += [
         Event("spike" if b - a <= LONGEST_SPIKE else "drift", a, b, places[j], names[j], at, top)
         for j, a, b, at, top in zip(*(field.tolist() for field in fields), strict=True)
@@ -84,7 +104,7 @@ def find_events(
 def _unexplained(row_flags: np.ndarray, flags: np.ndarray, ordered: bool) -> np.ndarray:
     """Flagged rows, by the run, of which most have no flagged cell to account for them."""
     rows = np.flatnonzero(row_flags)
-    first, last, _ = _runs(rows, np.zeros(len(rows)), ordered)
+    first, last, _ = _runs(rows, np.zeros(len(rows)), BRIDGE * ordered)
     explained = np.r_[0, np.cumsum(flags[rows].any(axis=1))]
     lengths = last + 1 - first
     found = np.zeros(len(row_flags), bool)
@@ -92,9 +112,9 @@ def _unexplained(row_flags: np.ndarray, flags: np.ndarray, ordered: bool) -> np.
     return found
 
 
-def _runs(keys: np.ndarray, values: np.ndarray, merge: bool) -> tuple[np.ndarray, ...]:
-    """The first, last and highest member of each run of consecutive `keys`, as indices."""
-    opens = np.diff(keys, prepend=-2) > (1 if merge else 0)
+def _runs(keys: np.ndarray, values: np.ndarray, reach: int) -> tuple[np.ndarray, ...]:
+    """The first, last and highest member of each run of `keys` within `reach`, as indices."""
+    opens = np.diff(keys, prepend=-reach - 1) > reach
     first = np.flatnonzero(opens)
     last = np.r_[first[1:], len(keys)][: len(first)] - 1
     return first, last, np.lexsort((-values, np.cumsum(opens)))[first]

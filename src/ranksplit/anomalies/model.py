@@ -241,7 +241,7 @@ class _Scored:
 
     def report(self, model: AnomalyModel, labels: Any) -> Anomalies:
         source, places = self.source, self.places
-        (cells, _, expected, stretches), rows = self.scores
+        (cells, _, expected, stretches), rows, noisy = self.scores
         back: Any = slice(None) if self.order is None else np.argsort(self.order)
         labelled = None
         if labels is not None:
@@ -259,7 +259,7 @@ class _Scored:
 
         self.workers.map(clean, row_blocks(*cells.shape))
         row_flags, totals = rows > row_threshold, np.zeros(len(source.names))
-        totals[places] = column_scores(cells, stretches)
+        totals[places] = column_scores(cells, stretches) + noisy
         where = [(place, source.names[place]) for place in places]
         events = find_events(cells, flags, rows, row_flags, stretches, model.ordered, where)
         return Anomalies(

@@ -7,6 +7,7 @@ import numpy as np
 from ranksplit.anomalies.blocks import sample_rows
 from ranksplit.anomalies.cells import Cells, Split, fit_normal, hidden_cells
 from ranksplit.anomalies.drift import Wander
+from ranksplit.anomalies.events import noisy_columns
 from ranksplit.anomalies.robust import Scaling
 from ranksplit.anomalies.rows import Bulk, Rows
 from ranksplit.anomalies.seasons import Seasons
@@ -18,7 +19,7 @@ from ranksplit.support.threads import Workers
 # In robust deviations of the log distance, which is close to Gaussian for normal rows.
 ROW_THRESHOLD = 5.0
 # A row's worst cell starts to count at this share of the cell threshold.
-CELL_ONSET = 0.6
+CELL_ONSET = 0.7
 # Rows are never taken to vary less than this in log distance, as tied or very wide rows would
 # suggest. So a row must be 1.65 times the typical squared distance to be flagged for it.
 LEAST_ROW_SPREAD = 0.1
@@ -40,6 +41,7 @@ class Normal(NamedTuple):
 class Scores(NamedTuple):
     cells: Cells
     rows: np.ndarray
+    columns: np.ndarray | float = 0.0  # Evidence against a column that no cell of it shows.
 
 
 def learn(
@@ -57,12 +59,12 @@ def learn(
         runs = repeated_runs(X)
         holds = Holds.fit(X, runs)
         stuck = holds.find(X, runs)
-    sample = sample_rows(*X.shape, rng)
+    sample = sample_rows(X.shape, rng)
     trusted = np.where(hidden_cells(X, stuck), np.nan, X) if stuck else X
     scaling = Scaling.fit(trusted[sample])
     if period:
-        seasons = Seasons.fit(trusted, period, rng, workers.count)
-        seasonal = seasons.expected(trusted, find_phase=False)
+        seasons = Seasons.fit(trusted, scaling, period)
+        seasonal = seasons.expected(trusted, fitted=True)
         X, trusted = X - seasonal, trusted - seasonal
         scaling = Scaling.fit(trusted[sample], least=scaling.floor * scaling.scale)
 
@@ -82,7 +84,8 @@ def learn(
     low, middle = np.quantile(distances[sample], [0.1, 0.5])
     typical = np.array([middle, max((middle - low) / 1.28, LEAST_ROW_SPREAD)])
     normal = Normal(scaling, subspace, spikes, bulk, typical, holds, wander, seasons)
-    return normal, _finished(normal, cells, distances, seasonal)
+    scores = _finished(normal, cells, distances, seasonal)
+    return normal, scores._replace(columns=noisy_columns(subspace.spread, scaling))
 
 
 def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
@@ -91,7 +94,7 @@ def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
     seasonal = None
     if normal.seasons:
         trusted = np.where(hidden_cells(X, stuck), np.nan, X)
-        seasonal = normal.seasons.expected(trusted, find_phase=True)
+        seasonal = normal.seasons.expected(trusted, fitted=False)
         X = X - seasonal
     split = Split(X, normal.scaling, normal.subspace, stuck, workers)
     if normal.wander:
@@ -109,7 +112,7 @@ def _finished(
     worst = cells.worst / normal.spikes.threshold
     weight = np.clip((worst - CELL_ONSET) / (1 - CELL_ONSET), 0, 1)
     # Past the threshold a cell adds little: one wild value is less than a row that is all wrong.
-    bonus = ROW_THRESHOLD * (weight + 0.1 * np.log(np.maximum(worst, 1)))
+    lifted = ROW_THRESHOLD + 0.3 * (np.maximum(far, 0) + np.log(np.maximum(worst, 1)))
     if seasonal is not None:
         cells = cells._replace(expected=cells.expected + seasonal)
-    return Scores(cells, far - weight * np.minimum(far, 0) + bonus)
+    return Scores(cells, far + weight * np.maximum(lifted - far, 0))

@@ -12,8 +12,8 @@ from ranksplit.anomalies.subspace import CUT
 NEAR = 3
 # Rows needed on each side of a block: NEAR, and two for each of two passes of `neighbours`.
 MARGIN = NEAR + 4
-# How far the noise nearby, rather than the column's, sets the scale of a cell in a series.
-LOCAL = 0.6
+# The noise nearby sets at most this share of a cell's scale, so a burst of faults still shows.
+MOST_LOCAL = 0.6
 # A residual that its neighbours share is less surely a fault than one that stands alone.
 SHARED = 0.5
 # What one column does in this share of its rows, and the others do not, is its habit, such as
@@ -31,20 +31,25 @@ class Spikes(NamedTuple):
     above: np.ndarray
     below: np.ndarray
     level: np.ndarray  # The spread of the residual itself.
+    local: np.ndarray  # How far the noise nearby, rather than the column's, sets a cell's scale.
     threshold: np.ndarray
 
     @classmethod
-    def fit(cls, residual: np.ndarray, near: np.ndarray | None, floor: np.ndarray) -> Self:
-        """`near` holds each sampled residual's `neighbours`, or None if rows have no order."""
+    def fit(cls, window: np.ndarray, floor: np.ndarray) -> Self:
+        """From sampled residuals: (5, sample, columns) with their neighbours, or (1, ...) alone."""
+        residual = window[len(window) // 2]
         level = spread(residual, floor)
-        carry = np.zeros(len(level))
-        if near is not None:
+        carry, local = np.zeros(len(level)), 0.0
+        if len(window) > 1:
+            window = without_gaps(window)
+            near = neighbours(window)[0]
             own, others = (np.nan_to_num(np.clip(v / level, -3, 3)) for v in (residual, near))
             shared = (own * others).sum(axis=0) / ((others**2).sum(axis=0) + 1)
             # Leaning on neighbours that share little would only add their noise.
             carry = np.where(shared > 3 / np.sqrt(len(own)), np.minimum(shared, 1), 0)
             carry[shared > 0.95] = 1
             residual = residual - carry * near
+            local = _bunching(window, level)
         jump = spread(residual, floor)
         reach = quantiles(np.abs(residual), 1 - HABIT)[0] / jump
         jump *= np.maximum(reach / max(HABIT_SIZE, 1.5 * np.median(reach)), 1)
@@ -53,7 +58,7 @@ class Spikes(NamedTuple):
         sides = (_skew(np.where(side > 0, side, np.nan)) for side in (size, -size))
         jump, level = pooled(jump, floor, 0.4), pooled(level, floor, 0.4)
         above, below = (jump * side for side in sides)
-        return cls(carry, jump, above, below, level, _threshold(np.abs(size)))
+        return cls(carry, jump, above, below, level, np.asarray(local), _threshold(np.abs(size)))
 
     def alone(self, residual: np.ndarray) -> np.ndarray:
         """Scores of residuals that have no order."""
@@ -76,7 +81,8 @@ class Spikes(NamedTuple):
 
         size = np.minimum(np.abs(lone) / jump, CUT)
         around = sum(size[k : len(size) - 2 * NEAR + k] for k in range(2 * NEAR + 1) if k != NEAR)
-        noise = np.maximum(around * (LOCAL / (MEAN_SIZE * 2 * NEAR)) + (1 - LOCAL), 0.9)
+        local = float(self.local)
+        noise = np.maximum(around * (local / (MEAN_SIZE * 2 * NEAR)) + (1 - local), 0.9)
         inner = residual[MARGIN:-MARGIN]
         scores = np.maximum(self.alone(lone[NEAR:-NEAR]), np.abs(inner) * (SHARED / level))
         return np.fmax(scores / noise, 0), foretold[NEAR:-NEAR]
@@ -116,8 +122,14 @@ def without_gaps(residual: np.ndarray) -> np.ndarray:
 
 def neighbours(r: np.ndarray) -> np.ndarray:
     """The median of the two rows before and the two after; two rows shorter at each end."""
+    one, other = middle_neighbours(r)
+    return (one + other) / 2
+
+
+def middle_neighbours(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middle two of those four, in either order."""
     low, high = np.minimum(r[:-1], r[1:]), np.maximum(r[:-1], r[1:])
-    return (np.maximum(low[:-3], low[3:]) + np.minimum(high[:-3], high[3:])) / 2
+    return np.maximum(low[:-3], low[3:]), np.minimum(high[:-3], high[3:])
 
 
 def _lone(miss: np.ndarray, r: np.ndarray, carry: np.ndarray, jump: np.ndarray) -> np.ndarray:
@@ -125,6 +137,14 @@ def _lone(miss: np.ndarray, r: np.ndarray, carry: np.ndarray, jump: np.ndarray) 
     own, sides = r[2:-2], carry * r
     limit = np.minimum(np.abs(own - sides[:-4]), np.abs(own - sides[4:])) + 2 * jump
     return np.maximum(np.minimum(miss, limit), -limit)
+
+
+def _bunching(window: np.ndarray, level: np.ndarray) -> float:
+    """From 0 to MOST_LOCAL, as the typical column's noise comes in spells, such as rush hours."""
+    before, after = (np.minimum(np.abs(window[k] - window[k + 1]) / level, CUT) for k in (0, 2))
+    before, after = before - before.mean(axis=0), after - after.mean(axis=0)
+    alike = (before * after).sum(axis=0) / ((before**2 + after**2).sum(axis=0) / 2 + 1e-12)
+    return float(np.clip(5 * np.median(alike), 0, MOST_LOCAL))
 
 
 def _skew(side: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ Part = TypeVar("Part")
 
 def flatten(part: Any, prefix: str = "") -> dict[str, np.ndarray]:
     """The arrays of a named tuple, and of those inside it, under dotted names."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, value in part._asdict().items():
         if isinstance(value, tuple):
             arrays |= flatten(value, f"{prefix}{name}.")

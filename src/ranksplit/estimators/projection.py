@@ -26,14 +26,14 @@ class Projector(NamedTuple):
     singular_values: np.ndarray
     mean: np.ndarray
     noise: np.ndarray
-    count: np.ndarray
+    n_rows: np.ndarray
 
     @classmethod
     def fit(cls, X: np.ndarray, split: Decomposition, new: slice, earlier: Self | None) -> Self:
         """From the decomposition of X. If there is an `earlier` one, it lacks only rows `new`."""
         scores = np.nan_to_num(np.asarray(split.scores, np.float64))
         components = np.nan_to_num(np.asarray(split.components, np.float64))
-        sample = sample_rows(*X.shape, np.random.default_rng(0))
+        sample = sample_rows(X.shape, np.random.default_rng(0))
         low_rank = scores[sample] @ components
         size = np.hypot.reduce(low_rank, axis=0) / np.sqrt(len(sample))
         varying = spread(low_rank - np.median(low_rank, axis=0), np.finfo(float).tiny)
@@ -49,7 +49,7 @@ class Projector(NamedTuple):
 
     def _with(self, rows: np.ndarray, noise: np.ndarray, rank: int) -> Self:
         """The SVD with more low-rank rows (Brand's update), in units of each column's noise."""
-        count = self.count + len(rows)
+        count = self.n_rows + len(rows)
         share = len(rows) / count
         noise = np.hypot(np.sqrt(1 - share) * self.noise, np.sqrt(share) * noise)
         stack = np.vstack([self.singular_values[:, None] * self.components, rows]) / noise
@@ -81,14 +81,14 @@ class Projector(NamedTuple):
 
     def _loadings(self) -> np.ndarray:
         """A square root of the low-rank rows' covariance, with some room along their mean too."""
-        sizes = self.singular_values / np.sqrt(self.count)
+        sizes = self.singular_values / np.sqrt(self.n_rows)
         lean = self.components @ self.mean / np.maximum(sizes, np.finfo(float).tiny)
         length = min(float(np.linalg.norm(lean)), 1.0)
         shrink = (1 - np.sqrt(1 - length**2 + OFFSET_ERROR**2)) / max(length**2, 1e-300)
         return (np.eye(len(sizes)) - shrink * np.outer(lean, lean)) * sizes @ self.components
 
-    def stand_ins(self, n_rows: int) -> np.ndarray:
+    def stand_ins(self, count: int) -> np.ndarray:
         """Made-up rows like those seen, for a saved model, which keeps none of the real ones."""
         rng = np.random.default_rng(0)
-        low_rank = self.mean + rng.normal(size=(n_rows, len(self.components))) @ self._loadings()
+        low_rank = self.mean + rng.normal(size=(count, len(self.components))) @ self._loadings()
         return low_rank + self.noise * rng.normal(size=low_rank.shape)

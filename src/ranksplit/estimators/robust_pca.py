@@ -61,6 +61,10 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     (3, True)
     """
 
+    n_samples_seen_: int
+    _projector: Projector
+    _recent: np.ndarray
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -131,7 +135,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         rank = self._rank()
         most = None if self.max_rank is None else whole("max_rank", self.max_rank, 1)
         if rank and self.method == "pcp":
-            rank, most = None, min(rank, most or rank)
+            most = min(rank, most or rank)
+            rank = None
         # The first batches may have fewer rows than the rank.
         options = {"rank": rank and min(rank, *X.shape), "lam": self.lam, "sparsity": self.sparsity}
         options = {name: value for name, value in options.items() if value is not None}
