@@ -83,10 +83,10 @@ def test_tiff_pages_planes_and_lzw(tmp_path):
 
 def test_a_jpeg_saved_again_barely_changes(tmp_path):
     path = tmp_path / "a.jpg"
-    Image.fromarray(ndimage.zoom(noise(3), (6, 6, 1), order=1)).save(path, quality=70)
+    Image.fromarray(ndimage.zoom(noise(1), 6, order=1)).convert("RGB").save(path, quality=70)
     before = read_image(path)
     write_stills(path, read_stills(path))
-    assert np.abs(read_image(path) - before.astype(int)).mean() < 1
+    assert np.abs(read_image(path) - before.astype(int)).mean() < 0.1
 
 
 def test_mask_is_an_eight_bit_png(tmp_path):

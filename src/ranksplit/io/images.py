@@ -25,7 +25,12 @@ FORMATS = {
 }
 _ORIENTATION = ExifTags.Base.Orientation
 _JPEG_QUALITY = 95  # For pixels that have no quantisation tables of their own to go back to.
+_STRIP = 2**17  # Pixels; they stay in the processor's cache.
 _AS_STORED = {"L", "LA", "RGB", "RGBA", "I;16", "I;16B", "I;16L", "I", "F"}
+
+
+class BrokenImageError(InputError):
+    """A file that no decoder can read."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Still:
     """One picture: upright pixels, and the settings that save them like the original.
 
     `pixels` is (h, w) for grey, or (h, w, c) with c = 2 for grey and alpha, 3 for RGB and 4 for
-    RGBA. It may be read-only. `turned` says that the file held it in another orientation.
+    RGBA. `turned` says that the file held it in another orientation.
     """
 
     pixels: np.ndarray
@@ -77,13 +82,14 @@ def write_stills(path: PathLike, stills: Sequence[Still]) -> None:
     """Write pictures in the format that the suffix names. Only TIFF holds more than one."""
     path = Path(path)
     kind, pixels = FORMATS.get(path.suffix.lower()), stills[0].pixels
-    if kind is None or (kind != "TIFF" and len(stills) > 1):
-        raise InputError(f"Cannot write {len(stills)} picture(s) to {path.name}; use .tif.")
-    if kind == "TIFF":
+    deep_colour = pixels.ndim == 3 and pixels.dtype == np.uint16
+    if kind is None:
+        raise InputError(f"The suffix of {path} names no image format; use .png or .tif.")
+    if kind == "TIFF" or len(stills) > 1:
         _write_tiff(path, stills)
-    elif pixels.ndim == 3 and pixels.dtype == np.uint16 and kind == "PNG":
+    elif kind == "PNG" and (deep_colour or not stills[0].settings):
         path.write_bytes(_png(pixels))
-    elif pixels.ndim == 3 and pixels.dtype == np.uint16 and kind == "PPM":
+    elif kind == "PPM" and deep_colour:
         header = b"P6\n%d %d\n65535\n" % pixels.shape[1::-1]
         path.write_bytes(header + pixels.astype(">u2").tobytes())
     else:
@@ -93,14 +99,15 @@ def write_stills(path: PathLike, stills: Sequence[Still]) -> None:
         Image.fromarray(pixels).save(path, kind, **usual | stills[0].settings)
 
 
-def write_mask(path: PathLike, mask: np.ndarray) -> None:
-    """Write an (h, w) mask as an 8-bit PNG: 255 where it is non-zero, else 0."""
-    Path(path).write_bytes(_png(mask_pixels(mask), sparse=True))
-
-
-def mask_pixels(mask: np.ndarray) -> np.ndarray:
-    """255 where `mask` is non-zero, else 0."""
-    return mask.astype(bool, copy=False).view(np.uint8) * np.uint8(255)
+def write_mask(path: PathLike, *masks: np.ndarray) -> None:
+    """Write an (h, w) mask, or several as TIFF pages, in 8 bits: 255 where non-zero, else 0."""
+    pages = [mask.astype(bool, copy=False).view(np.uint8) * np.uint8(255) for mask in masks]
+    kind = FORMATS.get(Path(path).suffix.lower(), "PNG")
+    if kind == "PNG":
+        Path(path).write_bytes(_png(pages[0], sparse=True))
+    else:
+        settings: dict[str, Any] = {"TIFF": {"compression": "zlib"}, "JPEG": {"quality": 100}}
+        write_stills(path, [Still(page, settings.get(kind, {})) for page in pages])
 
 
 def _natural(path: Path) -> tuple[list[Any], str]:
@@ -120,7 +127,7 @@ def _reading(path: PathLike) -> Iterator[None]:
         raise
     except Exception as error:  # Three decoders, each with its own ways to fail on a broken file.
         cause = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
-        raise InputError(
+        raise BrokenImageError(
             f"{path} is damaged or is not an image{cause}; replace it or move it away."
         ) from error
 
@@ -153,9 +160,15 @@ def _pixels(image: Image.Image) -> np.ndarray:
         palette = np.reshape(image.getpalette() or [0, 1, 2], (-1, 3))
         grey = image.mode == "1" or (palette == palette[:, :1]).all()
         image = image.convert(("L" if grey else "RGB") + "A" * image.has_transparency_data)
-    pixels = np.asarray(image)
+    image.load()
     deep_grey = image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF")
-    return pixels.astype(np.uint16, copy=False) if deep_grey else pixels
+    (width, height), corner = image.size, np.asarray(image.crop((0, 0, 1, 1)))
+    pixels = np.empty((height, width, *corner.shape[2:]), np.uint16 if deep_grey else corner.dtype)
+    # In strips, because np.asarray(image) makes two whole copies and leaves them read-only.
+    rows = max(1, _STRIP // width)
+    for top in range(0, height, rows):
+        pixels[top : top + rows] = image.crop((0, top, width, min(top + rows, height)))
+    return pixels
 
 
 def _is_deep_colour(image: Any) -> bool:
@@ -241,9 +254,9 @@ def _write_tiff(path: Path, stills: Sequence[Still]) -> None:
 
 
 def _png(pixels: np.ndarray, *, sparse: bool = False) -> bytes:
-    """For what Pillow cannot write (16-bit colour) or writes slowly (masks: it tries each filter).
+    """Pillow cannot write 16-bit colour, and is slow because it tries each filter on each row.
 
-    Photographs get the Up filter; `sparse` pictures no filter and run-length matching.
+    Photographs get the Up filter and `sparse` pictures none; only runs are matched.
     """
     height, width, channels = np.atleast_3d(pixels).shape
     rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(height, -1)
@@ -251,7 +264,7 @@ def _png(pixels: np.ndarray, *, sparse: bool = False) -> bytes:
     lines[:, 0], lines[:, 1:] = (0 if sparse else 2), rows.view(np.uint8)
     if not sparse:
         lines[1:, 1:] -= rows.view(np.uint8)[:-1]
-    packer = zlib.compressobj(1, strategy=zlib.Z_RLE if sparse else zlib.Z_DEFAULT_STRATEGY)
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
     colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
     chunks = (
         b"IHDR" + struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, colour_type),
