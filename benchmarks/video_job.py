@@ -140,4 +140,21 @@ def memory(data: Path) -> Iterator[Row]:
     yield Row("its growth with ten times the frames", f"{growth:.2f}x", "within 5%", growth < 1.05)
 
 
-SUITES = {"video-speed": speed, "video-memory": memory}
+def masks(data: Path) -> Iterator[Row]:
+    import numpy as np
+    from PIL import Image
+
+    from benchmarks.video_model import f_measure
+
+    scores = []
+    for source in sorted((data / "video").glob("*.mp4")):
+        with tempfile.TemporaryDirectory() as name:
+            _command(source, Path(name), "--write", "masks")
+            written = (np.asarray(Image.open(f)) for f in sorted(Path(name, "masks").iterdir()))
+            scores.append(f_measure(written, source.with_suffix(".truth.npz")))
+        yield Row(f"F-measure of the command's masks, {source.stem}", f"{scores[-1]:.3f}")
+    mean = float(np.mean(scores))
+    yield Row("their mean", f"{mean:.3f}", "0.82", mean >= 0.82)
+
+
+SUITES = {"video-command-speed": speed, "video-command-memory": memory, "video-command": masks}
