@@ -151,7 +151,7 @@ def _within_reason(cells: np.ndarray, table: np.ndarray, fit: Fit) -> np.ndarray
     low, high = np.fmin.reduce(trusted), np.fmax.reduce(trusted)
     amounts = (~np.isnan(trusted)).sum(axis=0) >= _FEWEST_AMOUNTS
     cells = np.where(amounts & (low >= 0), cells.clip(0), cells)
-    return np.where(amounts & (low == high), low, cells)
+    return np.where(low == high, low, cells)
 
 
 def _widen(cells: np.ndarray, alive: np.ndarray) -> np.ndarray:
