@@ -24,9 +24,6 @@ from ranksplit.support.threads import worker_count
 from ranksplit.video import Frame, Separator, Settings
 from ranksplit.video.objects import Track, Tracker
 
-# Frames to decode while the model is still loading its kernels; its look-ahead takes them all.
-_HEAD_START_FRAMES, _HEAD_START_PIXELS = 64, 2**27
-
 
 @dataclass(frozen=True)
 class VideoRun:
@@ -183,7 +180,6 @@ def separate(
     workers = worker_count(n_jobs)
     separator, tracker, activity = Separator(settings, n_jobs=n_jobs), Tracker(), Activity()
     stamps: deque[Stamp] = deque()
-    head_start = min(_HEAD_START_FRAMES, _HEAD_START_PIXELS // (clip.form.width * clip.form.height))
 
     def pictures(frames: Iterator[tuple[Stamp, Frame]]) -> Iterator[Frame]:
         for stamp, frame in frames:
@@ -195,7 +191,7 @@ def separate(
         closing(clip.glimpse()) as glimpses,
         Lane(workers > 1) as decoder,
         open_outputs(folder, outputs, clip.form, workers) as write,
-        closing(separator.run(pictures(decoder.pull(frames, head_start)), glimpses)) as results,
+        closing(separator.run(pictures(decoder.pull(frames)), glimpses)) as results,
     ):
         for separated in results:
             stamp = stamps.popleft()

@@ -31,15 +31,11 @@ class Lane:
             self._waiting.popleft().result()
         self._waiting.append(self._pool.submit(function, *arguments))
 
-    def pull(self, items: Iterator[Item], head_start: int = 0) -> Iterator[Item]:
-        """The items, none of them None, each made a little before it is asked for.
-
-        The first `head_start` items are made without waiting for the caller.
-        """
+    def pull(self, items: Iterator[Item]) -> Iterator[Item]:
+        """The items, none of them None, each made a little before it is asked for."""
         if self._pool is None:
             yield from items
             return
-        self._waiting.extend(self._pool.submit(next, items, None) for _ in range(head_start))
         while True:
             while len(self._waiting) < _DEPTH:
                 self._waiting.append(self._pool.submit(next, items, None))
