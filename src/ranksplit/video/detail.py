@@ -49,21 +49,26 @@ class Detail:
         ratios = tuple(np.empty_like(old) for old in self.ratios)
         for k, new in enumerate(ratios):
             side = grid.factor // (2 if k else 1)
-            plane = frozen(warp(frame[k], view.motion.scaled(side)))
+            plane = frame[k]
+            if view.motion:  # As floats, so that one compiled warp serves both sizes.
+                plane = warp(plane.astype(np.float32), view.motion.scaled(side)).astype(np.uint8)
             rates = rate[:, MARGIN:].repeat(side, axis=1)
             rows = _stretched(grid, view.x[k] + (NO_COLOUR if k else 0), side)
-            _learn(plane, np.float32(0 if k else BLACK), rows, rates, side, self.ratios[k], new)
+            _learn(
+                frozen(plane), np.float32(0 if k else BLACK), rows, rates, side, self.ratios[k], new
+            )
         self.ratios = ratios
 
     def outline(self, frame: Frame, view: View, score: np.ndarray, mask: np.ndarray) -> slice:
         """Mark the objects in a blank full-size `mask`. Returns the rows that may hold any."""
         grid = self.grid
-        cells = np.stack(
+        cells = np.array(
             [score, view.background[0], np.abs(view.x[0] - view.background[0]), view.contrast]
         ).reshape(4, *grid.shape)
         back = view.motion.inverse()
         if view.motion:
-            cells = np.stack([warp(plane, back) for plane in cells])
+            for plane in cells:
+                plane[:] = warp(plane, back)
         near = np.flatnonzero(grid.widen(cells[0].reshape(-1) > 0))
         pose = np.array(back.scaled(grid.factor))
         _outline(frozen(frame.y), self.ratios[0], cells, near, grid.factor, pose, mask)

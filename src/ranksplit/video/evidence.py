@@ -82,6 +82,7 @@ class Noise:
 
     def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> np.ndarray:
         """Learn from the cells that are free of objects. Returns the rate for each cell's plate."""
+        free = free.astype(np.float32)
         self.seen += free
         self.settled += free
         share = np.maximum(1 / (self.seen + 1), frames * _NOISE_RATE) * free

@@ -36,8 +36,8 @@ def from_image(image: np.ndarray) -> Frame:
         _grey_to_luma(frozen(image).reshape(-1), y.reshape(-1))
         chroma[:] = NO_COLOUR
     else:
-        lines = np.empty((2, width + 1), np.int32)
-        _bgr_to_planes(frozen(image).reshape(height, -1), y, chroma, lines)
+        line = np.empty(3 * width + 3, np.uint16)
+        _bgr_to_planes(frozen(image).reshape(height, -1), y, chroma, line)
     return Frame(y, chroma[0], chroma[1])
 
 
@@ -55,25 +55,25 @@ def _grey_to_luma(grey: np.ndarray, y: np.ndarray) -> None:
 
 
 @jit
-def _bgr_to_planes(bgr: np.ndarray, y: np.ndarray, chroma: np.ndarray, lines: np.ndarray) -> None:
-    """`lines` sums two rows of colour differences. Coefficients are in 256ths."""
+def _bgr_to_planes(bgr: np.ndarray, y: np.ndarray, chroma: np.ndarray, line: np.ndarray) -> None:
+    """`line` sums each pair of rows. Coefficients are in 256ths."""
     height, width = y.shape
     for pair in range(chroma.shape[1]):
         top, low = 2 * pair, min(2 * pair + 1, height - 1)
-        for x in range(width):
-            b, g, r = bgr[top, 3 * x], bgr[top, 3 * x + 1], bgr[top, 3 * x + 2]
-            y[top, x] = np.uint16(25 * b + 129 * g + 66 * r + 4224) >> 8
-            lines[0, x] = np.int16(112 * b - 74 * g - 38 * r)
-            lines[1, x] = np.int16(112 * r - 94 * g - 18 * b)
-        for x in range(width):
-            b, g, r = bgr[low, 3 * x], bgr[low, 3 * x + 1], bgr[low, 3 * x + 2]
-            y[low, x] = np.uint16(25 * b + 129 * g + 66 * r + 4224) >> 8
-            lines[0, x] += np.int16(112 * b - 74 * g - 38 * r)
-            lines[1, x] += np.int16(112 * r - 94 * g - 18 * b)
-        for k in range(2):
-            lines[k, width] = lines[k, width - 1]
-            for x in range(chroma.shape[2]):
-                chroma[k, pair, x] = np.int32(lines[k, 2 * x] + lines[k, 2 * x + 1] + 131584) >> 10
+        for x in range(3 * width):
+            line[x] = bgr[top, x] + bgr[low, x]
+        for x in range(3):
+            line[3 * width + x] = line[3 * width - 3 + x]
+        for row in range(top, low + 1):
+            for x in range(width):
+                b, g, r = bgr[row, 3 * x], bgr[row, 3 * x + 1], bgr[row, 3 * x + 2]
+                y[row, x] = np.uint16(25 * b + 129 * g + 66 * r + 4224) >> 8
+        for x in range(chroma.shape[2]):
+            blue = np.uint16(line[6 * x] + line[6 * x + 3])
+            green = np.uint16(line[6 * x + 1] + line[6 * x + 4])
+            red = np.uint16(line[6 * x + 2] + line[6 * x + 5])
+            chroma[0, pair, x] = np.int32(112 * blue - 74 * green - 38 * red + 131584) >> 10
+            chroma[1, pair, x] = np.int32(112 * red - 94 * green - 18 * blue + 131584) >> 10
 
 
 @jit

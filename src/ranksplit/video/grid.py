@@ -28,6 +28,7 @@ class Grid:
         self.factor = 1 if pixels <= _UNREDUCED else even
         self.height, self.width = (-(-side // self.factor) + 2 * MARGIN for side in size)
         self.shape, self.cells = (self.height, self.width), self.height * self.width
+        self._nearest = [np.pad(np.arange(n - 2 * MARGIN), MARGIN, mode="edge") for n in self.shape]
         self.inside = np.zeros(self.cells, bool)
         self.crop(self.inside)[:] = True
 
@@ -39,15 +40,22 @@ class Grid:
         """A two-dimensional view of a plane without its margin."""
         return plane.reshape(self.shape)[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
+    def pad(self, picture: np.ndarray) -> np.ndarray:
+        """The flat plane of which `picture` is the crop."""
+        rows, columns = self._nearest
+        return picture.take(rows, axis=0).take(columns, axis=1).reshape(-1)
+
     def shrink(self, frame: Frame) -> np.ndarray:
         """The mean Y, U and V of each cell, as (3, cells) of uint8."""
         out = np.empty((3, *self.shape), np.uint8)
-        line = np.empty(self.width * self.factor, np.uint16)
-        _shrink(frozen(frame.y), self.factor, line, out[0])
+        line = np.empty((self.width + 1) * self.factor, np.uint16)
+        boxes = np.empty(self.width * self.factor, np.uint32)
+        _shrink(frozen(frame.y), self.factor, line, boxes, out[0])
         for plane, cells in zip(frame[1:], out[1:], strict=True):
             if self.factor == 1:
                 plane = plane.repeat(2, axis=0).repeat(2, axis=1)[: self.size[0], : self.size[1]]
-            _shrink(frozen(plane), max(self.factor // 2, 1), line, cells)
+            side = max(self.factor // 2, 1)
+            _shrink(frozen(plane), side, line[: (self.width + 1) * side], boxes, cells)
         return out.reshape(3, -1)
 
     def blur(self, planes: np.ndarray, step: int = 1) -> np.ndarray:
@@ -59,7 +67,8 @@ class Grid:
     def widen(self, plane: np.ndarray) -> np.ndarray:
         """The maximum over each cell's 3 x 3 neighbourhood. On a mask this is dilation."""
         for offset in (1, self.width):
-            source, plane = plane, plane.copy()
+            source, plane = plane, np.empty_like(plane)
+            plane[:offset] = source[:offset]
             np.maximum(source[offset:], source[:-offset], out=plane[offset:])
             np.maximum(plane[:-offset], source[offset:], out=plane[:-offset])
         return plane
@@ -70,23 +79,28 @@ class Grid:
         `links` (2, cells) holds, from 0 to 1, how well each cell is joined to the one on its right
         and the one below. Passes reach 1, 2 and 4 cells, each by the product of the links between.
         """
-        plane, links = plane.copy(), links.copy()
-        spare, longer = plane.copy(), links.copy()
+        spare, out = np.empty((2, self.cells), np.float32)
         for reach in (1, 2, 4):
+            longer = np.empty_like(links)
             _diffuse(plane, links[0], reach, spare, longer[0])
-            _diffuse(spare, links[1], reach * self.width, plane, longer[1])
-            links, longer = longer, links
+            _diffuse(spare, links[1], reach * self.width, out, longer[1])
+            plane, links = out, longer
         return self.blur(plane)
 
 
 @jit
-def _shrink(plane: np.ndarray, factor: int, line: np.ndarray, out: np.ndarray) -> None:
+def _shrink(
+    plane: np.ndarray, factor: int, line: np.ndarray, boxes: np.ndarray, out: np.ndarray
+) -> None:
+    """`line` sums a cell's rows. Summing it at every pixel is quicker than at every cell."""
     height, width = plane.shape
     start, step = np.uint64(MARGIN * factor), np.uint64(factor)
     share = np.float32(1 / factor**2)
     for i in range(out.shape[0]):
         for x in range(len(line)):
             line[x] = 0
+        for x in range(out.shape[1] * factor):
+            boxes[x] = 0
         for k in range(factor):
             row = min(max((i - MARGIN) * factor + k, 0), height - 1)
             for x in range(width):
@@ -95,13 +109,11 @@ def _shrink(plane: np.ndarray, factor: int, line: np.ndarray, out: np.ndarray) -
             line[x] = line[start]
         for x in range(MARGIN * factor + width, len(line)):
             line[x] = line[MARGIN * factor + width - 1]
+        for k in range(factor):
+            for x in range(out.shape[1] * factor):
+                boxes[x] += line[np.uint64(x + k)]
         for j in range(out.shape[1]):
-            at = np.uint64(j) * step
-            total, end = np.uint32(line[at]), at + step - np.uint64(1)
-            while at < end:
-                at += np.uint64(1)
-                total = np.uint32(total + line[at])
-            out[i, j] = np.float32(total) * share + np.float32(0.5)
+            out[i, j] = np.float32(boxes[np.uint64(j) * step]) * share + np.float32(0.5)
 
 
 @jit
@@ -126,13 +138,9 @@ def _diffuse(
 ) -> None:
     """One pass along one axis. `longer` gets the links of a pass that reaches twice as far."""
     d = np.uint64(offset)
-    for n in range(min(offset, len(plane) - offset)):
+    for n in range(offset):
         last = len(plane) - 1 - n
-        out[n] = (plane[n] + links[n] * plane[n + offset]) / (1 + links[n])
-        out[last] = (plane[last] + links[last - offset] * plane[last - offset]) / (
-            1 + links[last - offset]
-        )
-        longer[n] = links[n] * links[n + offset]
+        out[n], out[last], longer[n], longer[last] = plane[n], plane[last], 0, 0
     for n in range(len(plane) - 2 * offset):
         i = np.uint64(n) + d
         back, on = links[i - d], links[i]

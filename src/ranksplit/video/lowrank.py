@@ -29,6 +29,7 @@ class Fit(NamedTuple):
 
     amounts: np.ndarray  # Gain less one, shift across, shift down, blur, then the basis.
     scale: float  # The typical residual, in grey levels.
+    slip: float  # About how many cells the clearest edges are out of place.
 
 
 class LowRank:
@@ -69,29 +70,35 @@ class LowRank:
     def fit(self, x: np.ndarray, hidden: np.ndarray) -> Fit:
         """Reweighted ridge regression of the frame's luma, started from the median gain."""
         at = self._sample
-        plate, seen = self.plate[0, at], ~hidden[at]
-        design = np.vstack([plate, self.slopes.take(at, axis=1), self.basis[:, 0][:, at]])
-        change = x[0, at] - plate
+        plate, seen = self.plate[0].take(at), ~hidden.take(at)
+        lumas = self.basis.reshape(-1).take(
+            at + self.plate.size * np.arange(len(self.basis))[:, None]
+        )
+        design = np.concatenate([plate[None], self.slopes.take(at, axis=1), lumas])
+        change = x[0].take(at) - plate
         seen = seen if np.count_nonzero(seen) > len(at) // 20 else np.ones_like(seen)
         amounts = np.zeros(len(design))
         # The median gain follows a sudden change of light, but is wrong if objects fill the view.
         gains = np.array(
-            [[self._gain], [_median((change / (np.abs(plate) + 1))[seen])]], np.float32
+            [[self._gain], [_quantile((change / (np.abs(plate) + 1))[seen], 0.5)]], np.float32
         )
-        misfits = np.abs(change - gains * plate)[:, seen]
+        misfits = np.abs(change[seen] - gains * plate[seen])
         best = int(np.minimum(misfits, _NEAR).sum(axis=1).argmin())
         amounts[0] = gains[best, 0]
         weights = np.where(seen, np.float32(1), np.float32(_HIDDEN_WEIGHT))
         ridge = np.concatenate([[1, 3, 3, 3], 1 / self.trust])
         normal, work = np.empty((len(design), len(design) + 1)), np.empty((2, len(at)), np.float32)
-        scale = max(2.4 * _median(misfits[best], 4), 0.7)
+        scale = max(2.4 * _quantile(misfits[best], 0.25), 0.7)
         scale = _regress(design, change, weights, ridge, scale, normal, work, amounts)
         # Where objects hide most of a picture, its amount is ill determined and must not run away.
         usual = np.ones(len(self.basis))
         usual[: self.learned] = np.sqrt(self._energy.diagonal() * (1 - _BASIS_MEMORY))
         amounts[4:] = np.minimum(np.maximum(amounts[4:], -_MOST * usual - 1), _MOST * usual + 1)
         self._gain = float(amounts[0])
-        return Fit(amounts.astype(np.float32), scale)
+        steepness = np.sqrt(design[1] ** 2 + design[2] ** 2)[seen]
+        edges = steepness >= _quantile(steepness, 0.9)
+        slip = _quantile(misfits[best, edges] / (steepness[edges] + 5), 0.5)
+        return Fit(amounts.astype(np.float32), scale, slip)
 
     def mix(self, fit: Fit) -> np.ndarray:
         """The background that the amounts give."""
@@ -125,9 +132,10 @@ class LowRank:
             _add(residual.reshape(1, -1), steps[k : k + 1], self.basis[k].reshape(-1))
 
 
-def _median(values: np.ndarray, part: int = 2) -> float:
-    """The upper median, which takes a fifth of the time of NumPy's on a small array."""
-    return float(np.partition(values, len(values) // part)[len(values) // part])
+def _quantile(values: np.ndarray, share: float) -> float:
+    """Without interpolation, which makes it ten times as quick as NumPy's on a small array."""
+    place = int(share * len(values))
+    return float(np.partition(values, place)[place])
 
 
 def _neighbourly(count: int) -> np.ndarray:

@@ -21,7 +21,10 @@ _OBJECT_LEVEL = np.float32(0.25)
 _LEAST_STRENGTH, _STRONG_SHARE = 3.0, 0.1  # Of a region: in cells, and as a share of its area.
 _OWN = np.float32(0.3)
 _RELEARN = 8
+_CERTAIN = np.float32(0.15)
 _HOLE = 0.3  # Holes under this share of a region are camouflage.
+_SUSPECT = 0.18
+_PATCHES, _REFERENCE_AGE = 60, 128
 _LEAST_SHIFT = 0.3  # Cells. The low-rank part follows smaller shifts by itself.
 
 
@@ -50,7 +53,7 @@ class Scene:
         self.changed = self.hidden = np.zeros(grid.cells, bool)
         self._sums = grid.planes(3)  # Strength, agreement of texture, and its weight.
         self._reference: Reference | None = None
-        self._usual_scale, self._shaken = 2.0, 0
+        self._shaken = self._reference_due = 0
 
     def step(
         self,
@@ -96,33 +99,30 @@ class Scene:
 
     def align(self, x: np.ndarray) -> tuple[np.ndarray, Fit, Motion, np.ndarray]:
         """Fit the frame, after undoing any shake. Registration runs only when there are signs."""
-        grid, motion = self.grid, Motion()
-        unseen = np.zeros(grid.cells, bool)
-        fit = self.low_rank.fit(x, self.hidden)
-        shift = float(np.abs(fit.amounts[1:3]).max())
-        if self._shaken or shift > _LEAST_SHIFT / 2 or fit.scale > 1.5 * self._usual_scale:
-            if self._reference is None or self.frames >= self._reference_due:
-                plate = self.low_rank.plate[0].reshape(grid.shape)
-                self._reference = Reference(plate, rotation=True, patches=60)
-                self._reference_due: int = self.frames + min(self.frames, 64)
-            motion = self._reference.estimate(x[0].reshape(grid.shape))
-        self._shaken = max(self._shaken - 1, 0)
+        grid, unseen = self.grid, np.zeros(self.grid.cells, bool)
+        if self._shaken:
+            self._shaken -= 1
+        elif (fit := self.low_rank.fit(x, self.hidden)).slip < _SUSPECT:
+            return x, fit, Motion(), unseen
+        if self._reference is None or self.frames >= self._reference_due:
+            plate = self.low_rank.plate[0].reshape(grid.shape)
+            self._reference = Reference(plate, rotation=True, patches=_PATCHES)
+            self._reference_due = self.frames + min(4 * self.frames + 1, _REFERENCE_AGE)
+        motion = self._reference.estimate(x[0].reshape(grid.shape))
         if motion.largest(grid.shape) < _LEAST_SHIFT:
             motion = Motion()
         else:
             self._shaken = _YOUNG
-            planes = x.reshape(3, *grid.shape)
-            x = np.stack([warp(plane, motion, cubic=True) for plane in planes]).reshape(3, -1)
-            grid.crop(unseen)[:] = outside(grid.crop(unseen).shape, motion)
-            unseen = grid.widen(grid.widen(unseen)) & ~grid.inside | unseen
-            fit = self.low_rank.fit(x, self.hidden | unseen)
-        self._usual_scale += 0.1 * (fit.scale - self._usual_scale)
-        return x, fit, motion, unseen
+            for k, plane in enumerate(x.reshape(3, *grid.shape)):
+                plane[:] = warp(plane, motion, cubic=k == 0)
+            # Against the picture without its margin, which is no part of the scene.
+            unseen = grid.pad(outside(grid.crop(unseen).shape, motion))
+        return x, self.low_rank.fit(x, self.hidden | unseen), motion, unseen
 
     def _detect(self, x: np.ndarray, background: np.ndarray, seen: Evidence) -> np.ndarray | None:
         """Set `changed`, which the model must not learn from, and score the objects within it."""
         grid = self.grid
-        before = _PERSISTENCE * self.changed
+        before = _PERSISTENCE * self.changed.astype(np.float32)
         self.changed = grid.spread(seen.change + before, seen.links) > _CHANGE_LEVEL
         if not self.changed.any():
             return None
@@ -136,14 +136,16 @@ class Scene:
         self.shadows.discount(
             x, background, sums[1:], seen.measures[4], candidates, self._stillness.resting(), score
         )
-        sums[0] *= score > 0
+        sums[0] *= (score > 0).astype(np.float32)
         score = (
             (1 - _OWN) * grid.spread(score, seen.links) + _OWN * grid.blur(score) - _OBJECT_LEVEL
         )
         objects = self._convincing((score > 0) & self.changed, light=False)
         if not objects.any():
             return None
-        return np.where(objects, np.maximum(score, 0.15), np.minimum(score, -0.15))
+        # Dropped regions and filled holes take their new side, and no cell is left in doubt.
+        signs = objects.astype(np.float32) * 2 - 1
+        return signs * np.maximum(score * signs, _CERTAIN)
 
     def _convincing(self, mask: np.ndarray, *, light: bool) -> np.ndarray:
         """Keep the regions with a strong core, but mere `light` only if asked, and fill holes."""
