@@ -101,10 +101,14 @@ def million(data: Path) -> Iterator[Row]:
     from sklearn.ensemble import IsolationForest
 
     X = sensor_log(1_000_000, 50)
-    peer = best_time(lambda: IsolationForest(random_state=0, n_jobs=-1).fit(X).score_samples(X))
+    peer = best_time(
+        lambda: IsolationForest(random_state=0, n_jobs=-1).fit(X).score_samples(X), budget=6
+    )
     for ordered in (False, True):
         small, large = (
-            best_time(lambda part=part, o=ordered: rs.find_anomalies(part, ordered=o), budget=2.5)
+            best_time(
+                lambda part=part, o=ordered: rs.find_anomalies(part, ordered=o), budget=6, most=4
+            )
             for part in (X[:250_000], X)
         )
         what, ratio = f"a million rows by 50, ordered={ordered}", peer / large

@@ -107,6 +107,18 @@ def test_gaps_constants_steps_and_infinities(ordered):
     assert np.median(np.abs(found.expected - truth)[:, 7:][gaps[:, 7:]]) < 0.03
 
 
+def test_gaps_do_not_hide_a_stuck_sensor_or_a_drift():
+    _, X = planted_table()
+    X[200:300, 1] = X[200, 1]
+    X[600:700, 5] += 0.3
+    bad = np.zeros(X.shape, bool)
+    bad[200:300, 1] = bad[600:700, 5] = True
+    X[np.random.default_rng(1).random(X.shape) < 0.3] = np.nan
+    found = rs.find_anomalies(X, ordered=True)
+    assert rs.metrics.f_measure(found.flags, bad & ~np.isnan(X)) > 0.97
+    assert sorted(event.kind for event in found.events[:2]) == ["drift", "stuck"]
+
+
 def test_habits_are_not_faults():
     rng, hours = np.random.default_rng(0), np.arange(2400)
     _, X = planted_table(2400, 8)

@@ -7,7 +7,7 @@ import numpy as np
 BLOCK_CELLS = 2**17
 # Models are fitted on a sample of this many cells or rows, whichever is more. Estimates from it
 # are within a few percent, and the time to fit stops growing with the table.
-SAMPLE_CELLS, SAMPLE_ROWS = 2**19, 2**12
+SAMPLE_CELLS, SAMPLE_ROWS = 2**19, 2**11
 # Tables with more cells than this keep their scores in float32.
 LARGE = 2**21
 
@@ -36,7 +36,7 @@ def mirrored(rows: np.ndarray, n_rows: int) -> np.ndarray:
 def sample_rows(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """One random row from each of many equal stretches, in order, so no cycle can alias."""
     n_rows, n_columns = shape
-    size = min(max(SAMPLE_CELLS // n_columns, SAMPLE_ROWS), 4 * SAMPLE_ROWS)
+    size = min(max(SAMPLE_CELLS // n_columns, SAMPLE_ROWS), 8 * SAMPLE_ROWS)
     if n_rows <= size:
         return np.arange(n_rows)
     edges = np.arange(size + 1) * n_rows // size

@@ -45,6 +45,7 @@ class Split:
         self.hidden = hidden_cells(self.X, self.stretches)
         self.expected = np.empty(self.X.shape, self.X.dtype)
         self.residual = np.empty(self.X.shape, score_type(self.X.size))
+        self.scores = np.empty_like(self.residual)  # Scratch space until they are made.
         self.blocks = row_blocks(*self.X.shape)
         self.workers.map(self._project, self.blocks)
 
@@ -57,7 +58,7 @@ class Split:
     def find_drifts(self, wander: drift.Wander | None = None) -> drift.Wander:
         """Add the drifts to `stretches` and set them aside. Without `wander`, learn it here."""
         usual = self.subspace.spread.astype(self.residual.dtype)
-        ladder = drift.block_means(self.residual, usual, self.workers)
+        ladder = drift.block_means(self.residual, usual, self.scores, self.workers)
         if wander is None:
             wander = drift.Wander.fit(ladder, usual, self.scaling.floor)
         swaying = self.subspace.leverage() >= LIGHT
@@ -94,7 +95,7 @@ class Split:
         return Spikes.fit(window, self.scaling.floor)
 
     def score(self, spikes: Spikes, ordered: bool) -> Cells:
-        scores, worst = np.empty_like(self.residual), np.empty(len(self.X))
+        scores, worst = self.scores if ordered else self.residual, np.empty(len(self.X))
 
         def score_block(rows: slice) -> None:
             if ordered:

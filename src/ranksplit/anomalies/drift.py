@@ -7,6 +7,7 @@ a column that always wanders needs a larger drift, and a sudden start or end cou
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,14 +15,14 @@ import numpy as np
 from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import MEAN_SIZE, pooled, quantiles, spread
-from ranksplit.anomalies.spikes import continued, middle_neighbours, without_gaps
+from ranksplit.anomalies.spikes import continued, middle_neighbours
 from ranksplit.support.threads import Workers
 
 # Lengths in blocks. With blocks that double, no drift is more than a sixth from one of them.
 LENGTHS = (3, 4, 6, 7, 8, 10)
 SPAN = max(LENGTHS)
 # Fewer blocks than this cannot show what is usual; more than the second number add little.
-FEWEST_BLOCKS, ENOUGH_BLOCKS = 24, 2048
+FEWEST_BLOCKS, ENOUGH_BLOCKS = 24, 1024
 # A long stretch is checked on this many of its rows.
 ENOUGH_ROWS = 256
 # With more memory, any bend in a smooth trend would pass for the end of a drift.
@@ -31,6 +32,9 @@ MAX_MEMORY = 0.6
 DISCOUNT, LONG = 0.8, 128
 # A large drift may miss its shape by this share of its size, even where there is little noise.
 SLACK = 0.08
+# Brief excursions that fill this share of a column, over several blocks, are its habit. They then
+# count as only this many deviations. The first three block sizes are brief.
+HABIT, FEWEST_HABITS, HABIT_SIZE, BRIEF_LEVELS = 0.02, 5, 2.5, 3
 # A candidate is dropped when a stronger one has covered this share of its rows.
 TRIED = 0.3
 # Weaker stretches are not worth locating.
@@ -81,7 +85,11 @@ class Wander(NamedTuple):
             # Less its standard error, since chance memory would hide drifts.
             found -= (1 - found**2) / np.sqrt(len(picked))
             memory.append(np.clip(found, 0, MAX_MEMORY))
-            surprise.append(pooled(spread(second - memory[-1] * first, least), least, 0.5))
+            fresh = second - memory[-1] * first
+            size = pooled(spread(fresh, least), least, 0.5)
+            if level < BRIEF_LEVELS and len(picked) * HABIT > FEWEST_HABITS:
+                size = np.maximum(size, quantiles(np.abs(fresh), 1 - HABIT)[0] / HABIT_SIZE)
+            surprise.append(size)
         shape = len(memory), len(usual)
         return cls(centre, np.reshape(memory, shape), np.reshape(surprise, shape))
 
@@ -111,7 +119,7 @@ class Wander(NamedTuple):
 
         # No shape can explain more than the energy of its window, which rules out most windows.
         energy = np.square(fresh)
-        total = sum(energy[k : len(energy) - SPAN + k] for k in range(SPAN + 1))
+        total = reduce(np.add, (energy[k : len(energy) - SPAN + k] for k in range(SPAN + 1)))
         ends, columns = np.nonzero(total > (WEAKEST / worth.max()) ** 2)
         windows = x[ends[:, None] + np.arange(SPAN + 2), columns[:, None]] / surprise[columns, None]
         phi, inner = memory[columns, None], windows[:, 1:-1]
@@ -122,33 +130,45 @@ class Wander(NamedTuple):
         # A large fault just outside a window sways that height, but not the least-squares one.
         plain = inner @ SHAPES.T / SQUARES
         scores = worth * np.sqrt(norms) * np.minimum(np.abs(height), plain * np.sign(height))
-        for k in np.flatnonzero(scores.max(axis=1, initial=0) > WEAKEST):
+        best = np.zeros((len(total) + 2, total.shape[1]))
+        best[ends + 1, columns] = top = scores.max(axis=1, initial=0)
+        beside = np.maximum(best[ends, columns], best[ends + 2, columns])
+        for k in np.flatnonzero((top > WEAKEST) & (top >= beside)):
             shape, end = scores[k].argmax(), rows.start + int(ends[k]) + 1
             first = max(end - int(SHAPE_LENGTHS[shape]), 0)
             yield Stretch("drift", int(columns[k]), first * size, end * size, scores[k, shape])
 
 
-def block_means(residual: np.ndarray, usual: np.ndarray, workers: Workers) -> list[np.ndarray]:
-    """The mean residuals of 2, 4, 8, ... rows."""
-    ladder = [np.empty((len(residual) // 2, len(usual)), residual.dtype)]
+def block_means(
+    residual: np.ndarray, usual: np.ndarray, room: np.ndarray, workers: Workers
+) -> list[np.ndarray]:
+    """The mean residuals of 2, 4, 8, ... rows, written into `room`, which is like `residual`."""
+    ladder = [room[: len(residual) // 2]]
 
     def fill(rows: slice) -> None:
-        ladder[0][rows.start // 2 : rows.stop // 2] = _pair_means(_steady(residual, rows, usual))
+        _pair_means(_steady(residual, rows, usual), room[rows.start // 2 : rows.stop // 2])
 
     workers.map(fill, row_blocks(*residual.shape))
     while len(ladder[-1]) >= 2 * min(LENGTHS):
-        ladder.append(_pair_means(ladder[-1]))
+        used = sum(map(len, ladder))
+        ladder.append(_pair_means(ladder[-1], room[used : used + len(ladder[-1]) // 2]))
     return ladder
 
 
-def _pair_means(values: np.ndarray) -> np.ndarray:
-    sums = values[:-1:2] + values[1::2]
-    return np.multiply(sums, 0.5, out=sums)
+def _pair_means(values: np.ndarray, out: np.ndarray) -> np.ndarray:
+    return np.multiply(np.add(values[:-1:2], values[1::2], out=out), 0.5, out=out)
 
 
 def _steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:
     """These rows with their spikes cut short, so that none can pass for a brief drift."""
-    r = without_gaps(continued(residual, rows, 2))
+    wide = continued(residual, rows, 4)
+    r = wide[2:-2]
+    if (gaps := np.isnan(r)).any():
+        # A gap takes what both of its sides have, so that it never repeats a spike.
+        before, after = np.fmin(wide[1:-3], wide[:-4]), np.fmin(wide[3:-1], wide[4:])
+        above = np.fmax(np.minimum(before, after), 0)
+        before, after = np.fmax(wide[1:-3], wide[:-4]), np.fmax(wide[3:-1], wide[4:])
+        r = np.where(gaps, above + np.fmin(np.maximum(before, after), 0), r)
     one, other = middle_neighbours(r)
     low, high = np.minimum(one, other) - 1.5 * usual, np.maximum(one, other) + 1.5 * usual
     return np.minimum(np.maximum(r[2:-2], low, out=low), high, out=low)

@@ -57,8 +57,8 @@ def learn(
     holds, stuck, seasons, seasonal, wander = None, [], None, None, None
     if ordered:
         runs = repeated_runs(X)
-        holds = Holds.fit(X, runs)
-        stuck = holds.find(X, runs)
+        holds = Holds.fit(runs, X.shape[1])
+        stuck = holds.find(runs)
     sample = sample_rows(X.shape, rng)
     trusted = np.where(hidden_cells(X, stuck), np.nan, X) if stuck else X
     scaling = Scaling.fit(trusted[sample])
@@ -90,7 +90,7 @@ def learn(
 
 def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
     """Score other rows."""
-    stuck = normal.holds.find(X, repeated_runs(X)) if normal.holds else []
+    stuck = normal.holds.find(repeated_runs(X)) if normal.holds else []
     seasonal = None
     if normal.seasons:
         trusted = np.where(hidden_cells(X, stuck), np.nan, X)

@@ -29,7 +29,7 @@ MAX_AXES = 128
 # The nearest eighth of the prototypes: a cluster of odd rows cannot vouch for itself.
 PROTOTYPES, NEAREST = 256, 1 / 8
 # Refits on the nearest rows (Rousseeuw and Van Driessen's concentration steps).
-STEPS = 4
+STEPS = 3
 
 
 class Ellipsoid(NamedTuple):

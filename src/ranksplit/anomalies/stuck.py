@@ -17,6 +17,16 @@ FEWEST_CHANGES = 20
 FACTOR, SLACK = 5, 3
 
 
+class Runs(NamedTuple):
+    """A column's runs of two or more equal readings. A gap does not end one."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    lengths: np.ndarray  # In readings.
+    values: np.ndarray
+    total: int  # The number of runs, single readings included.
+
+
 class Holds(NamedTuple):
     """How long each column may hold a value."""
 
@@ -24,18 +34,17 @@ class Holds(NamedTuple):
     rests: np.ndarray  # Rows of (column, value, usual length).
 
     @classmethod
-    def fit(cls, X: np.ndarray, runs: dict[int, tuple[np.ndarray, np.ndarray]]) -> Self:
-        usual, rests = np.ones(X.shape[1]), []
-        for column, (starts, lengths) in runs.items():
-            n_runs = len(X) - int((lengths - 1).sum())
-            if n_runs < FEWEST_CHANGES:
+    def fit(cls, runs: dict[int, Runs], width: int) -> Self:
+        usual, rests = np.ones(width), []
+        for column, (_, _, lengths, held, total) in runs.items():
+            if total < FEWEST_CHANGES:
                 usual[column] = np.inf
                 continue
-            beaten = max(LONG_RUNS, int(LONG_SHARE * n_runs))
+            beaten = max(LONG_RUNS, int(LONG_SHARE * total))
             if len(lengths) > beaten:
                 usual[column] = np.partition(lengths, -beaten - 1)[-beaten - 1]
             long = lengths > 2 * usual[column]
-            held, lengths = X[starts[long], column], lengths[long]
+            held, lengths = held[long], lengths[long]
             values, counts = np.unique(held, return_counts=True)
             rests += [
                 (column, value, np.sort(lengths[held == value])[-RESTS])
@@ -43,26 +52,34 @@ class Holds(NamedTuple):
             ]
         return cls(usual, np.array(rests, np.float64).reshape(-1, 3))
 
-    def find(self, X: np.ndarray, runs: dict[int, tuple[np.ndarray, np.ndarray]]) -> list[Stretch]:
+    def find(self, runs: dict[int, Runs]) -> list[Stretch]:
         """The runs that come near the threshold, or pass it."""
         found = []
-        for column, (starts, lengths) in runs.items():
+        for column, (starts, stops, lengths, held, _) in runs.items():
             usual = np.full(len(starts), self.usual[column])
             for _, value, length in self.rests[self.rests[:, 0] == column]:
-                usual[X[starts, column] == value] = length
+                usual[held == value] = length
             scores = 5 * np.sqrt(lengths / (FACTOR * usual + SLACK))
             found += [
-                Stretch("stuck", column, int(starts[k]), int(starts[k] + lengths[k]), scores[k])
+                Stretch("stuck", column, int(starts[k]), int(stops[k]), scores[k])
                 for k in np.flatnonzero(scores > 4)
             ]
         return found
 
 
-def repeated_runs(X: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """The first rows and lengths of the runs of two or more equal values, by column."""
-    same = X[1:] == X[:-1]
-    runs = {}
-    for column in np.flatnonzero(same.any(axis=0)).tolist():
-        edges = np.flatnonzero(np.diff(same[:, column], prepend=False, append=False))
-        runs[column] = edges[::2], edges[1::2] - edges[::2] + 1
+def repeated_runs(X: np.ndarray) -> dict[int, Runs]:
+    """The runs of the columns that have any."""
+    same, gaps = X[1:] == X[:-1], np.isnan(X)
+    gappy, runs = gaps.any(axis=0), {}
+    for column in np.flatnonzero(same.any(axis=0) | gappy).tolist():
+        rows, repeats = np.arange(len(X)), same[:, column]
+        if gappy[column]:
+            rows = np.flatnonzero(~gaps[:, column])
+            readings = X[rows, column]
+            repeats = readings[1:] == readings[:-1]
+        edges = np.flatnonzero(np.diff(repeats, prepend=False, append=False))
+        if len(edges):
+            starts, lengths = rows[edges[::2]], edges[1::2] - edges[::2] + 1
+            total = len(rows) - int((lengths - 1).sum())
+            runs[column] = Runs(starts, rows[edges[1::2]] + 1, lengths, X[starts, column], total)
     return runs

@@ -143,9 +143,8 @@ def principal_axes(Y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         for _ in range(2):
             sketch = Y.T @ np.linalg.qr(Y @ sketch)[0]
         Y = sketch.T
-    Y = Y.astype(np.float64, copy=False)
     tall = len(Y) >= width
-    values, vectors = np.linalg.eigh(Y.T @ Y if tall else Y @ Y.T)
+    values, vectors = np.linalg.eigh((Y.T @ Y if tall else Y @ Y.T).astype(np.float64))
     values, vectors = np.maximum(values[::-1][:count], 1e-300), vectors[:, ::-1].T[:count]
     if not tall:
         vectors = np.linalg.qr((vectors @ Y).T)[0].T
