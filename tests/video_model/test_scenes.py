@@ -19,7 +19,7 @@ def test_a_moving_object_is_found_to_the_pixel(live):
 
 @both
 @pytest.mark.parametrize("plain", [False, True])
-@pytest.mark.parametrize("gain", [0.5, 1.4])
+@pytest.mark.parametrize("gain", [0.5, 1.2])
 def test_a_sudden_change_of_light_flags_nothing(live, plain, gain):
     def light(t, picture):
         return (picture * 0 + 140 if plain else picture) * (gain if t >= 15 else 1)

@@ -9,7 +9,9 @@ _ACROSS = 40  # Samples along the picture: coarse, so that shake and ripples har
 _CLEAR = 0.04  # The slope, as a share of the luma, that counts as half an edge.
 _LEAST_EDGES = 0.1  # Plainer pictures than this cannot tell a cut from an object's arrival.
 _REACH = 3  # Samples that the camera may jump by.
-_UNRELATED, _UNRELATED_SHIFTED = 0.25, 0.3  # The best of many shifts is higher by chance.
+_UNRELATED, _CONTINUOUS = 0.3, 0.65  # Of likeness.
+_PARTS, _SAME = 5, 0.75  # Two of 5 x 5 parts that are this alike show that the scene goes on.
+_RATE = 0.15  # Slow enough for a flash, which is two cuts in a row, to count as both.
 
 
 class Look:
@@ -24,14 +26,43 @@ class Look:
         self._edges = slopes / (np.abs(slopes) + _CLEAR * np.abs(corner) + 0.5)
         self._energy = float(np.square(self._edges).sum())
 
-    def differs(self, other: "Look") -> bool:
-        """Whether no shift of the camera or change of light turns one picture into the other."""
+    def likeness(self, other: "Look") -> float:
+        """From 0 for unrelated pictures to 1, whatever the light and after any jump of the camera."""
         if max(self._energy, other._energy) <= _LEAST_EDGES * self._edges.size:
-            return False
-        whole = np.sqrt(self._energy * other._energy)
-        if (self._edges * other._edges).sum() > _UNRELATED * whole:
-            return False
+            return 1.0
+        whole = np.sqrt(self._energy * other._energy) + 1e-6
+        if (direct := (self._edges * other._edges).sum() / whole) > _CONTINUOUS:
+            return float(direct)
         spectra = np.fft.rfft2([self._edges, other._edges])
         matches = np.fft.irfft2((spectra[0] * spectra[1].conj()).sum(axis=0), self._edges.shape[1:])
         shifts = np.roll(matches, (_REACH, _REACH), axis=(0, 1))[: 2 * _REACH + 1, : 2 * _REACH + 1]
-        return bool(shifts.max() <= _UNRELATED_SHIFTED * whole)
+        return float(shifts.max() / whole)
+
+    def differs(self, other: "Look") -> bool:
+        """Whether the two show different scenes, and not one scene mostly hidden by objects."""
+        if self.likeness(other) >= _UNRELATED:
+            return False
+        products = np.array([self._edges * other._edges, self._edges**2 + other._edges**2]).sum(1)
+        for axis in (1, 2):
+            starts = np.linspace(0, products.shape[axis], _PARTS, endpoint=False).astype(int)
+            products = np.add.reduceat(products, starts, axis)
+        same = 2 * products[0] > _SAME * products[1] + _LEAST_EDGES * self._edges.size / _PARTS**3
+        return np.count_nonzero(same) < 2
+
+
+class Cuts:
+    """Finds the frames that are unrelated to the one before, in footage that is otherwise steady."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.look: Look | None = None
+        self._usual = 1.0
+
+    def at(self, cells: np.ndarray) -> bool:
+        """Take the next frame, and say whether it starts a new scene."""
+        last, self.look = self.look, Look(self.grid, cells)
+        if last is None:
+            return False
+        likeness, steady = self.look.likeness(last), self._usual > _CONTINUOUS
+        self._usual += _RATE * (likeness - self._usual)
+        return steady and likeness < _UNRELATED and self.look.differs(last)

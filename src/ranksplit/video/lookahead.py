@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranksplit.support.errors import InputError
-from ranksplit.video.cuts import Look
+from ranksplit.video.cuts import Cuts, Look
 from ranksplit.video.frames import Frame
 from ranksplit.video.grid import Grid
 from ranksplit.video.plate import first_plate
@@ -24,6 +24,9 @@ _WINDOW = 300
 _WINDOW_SAMPLES = 16
 _PLATE_SAMPLES = 32
 _REHEARSAL = 64  # Frames that the noise is learned from before the first result.
+_FULL_EFFORT_CELLS = 36_000  # Larger grids take fewer samples, to start as soon.
+_LEAST_NEAR = 8
+_TWIN = 3  # Frames between a sample and its twin.
 _DETAIL_EVERY = 8
 _VETTED = 30
 _FAR_SAMPLES, _FAR_APART = 16, 60  # From beyond the buffer.
@@ -78,11 +81,10 @@ class LookAhead:
             yield result
 
     def _read(self, frames: Iterable[Frame]) -> Iterator[Waiting]:
-        look = None
+        cuts = Cuts(self.grid)
         for frame in frames:
             cells = self.grid.shrink(frame)
-            last, look = look, Look(self.grid, cells)
-            yield Waiting(frame, cells, last is not None and look.differs(last))
+            yield Waiting(frame, cells, cuts.at(cells))
 
     def _beyond(self, far: Iterator[tuple[int, Frame]], start: int, last: Waiting) -> list[Waiting]:
         """A few frames of the same scene from past the buffer, which ends before `start`."""
@@ -108,16 +110,21 @@ class LookAhead:
         learned = LEARNED if settings.rank is None else 0
         near = _same_scene(buffer, self.capacity)
         far = self._beyond(ahead, index + len(near), near[-1]) if len(near) == self.capacity else []
+        effort = min(_FULL_EFFORT_CELLS / grid.cells, 1)
         if index == 0 and settings.background is not None:
             watcher = Watcher.given(grid, settings.background, settings, learned)
         else:
-            samples = _evenly(near, _PLATE_SAMPLES - len(far)) + far
-            watcher = Watcher(
-                grid, first_plate(grid, [s.cells for s in samples], settings), settings, learned
-            )
+            count = max(round(effort * _PLATE_SAMPLES) - len(far), _LEAST_NEAR)
+            places = _evenly(len(near), count)
+            samples = [waiting.cells for waiting in [near[place] for place in places] + far]
+            twins = [
+                near[abs(place - _TWIN)].cells if len(near) > count else None for place in places
+            ]
+            plate = first_plate(grid, samples, twins + [None] * len(far), settings)
+            watcher = Watcher(grid, plate, settings, learned)
             watcher.scene.noise.settled += _VETTED
         # The nearer the start, the closer together.
-        places = np.linspace(0, 1, _REHEARSAL) ** 1.5 * (len(near) - 1)
+        places = np.linspace(0, 1, round(effort * _REHEARSAL)) ** 1.5 * (len(near) - 1)
         rehearsed = [near[place] for place in sorted(set(places.astype(int)))] + far
         for count, waiting in enumerate(reversed(rehearsed)):
             view = watcher.scene.step(waiting.cells, thorough=True)
@@ -130,8 +137,8 @@ class LookAhead:
     def _fit(self, scene: Scene, window: list[Waiting]) -> None:
         """Add the window's components to the basis, beside those of the window before."""
         scout, low_rank = copy.deepcopy(scene, {id(self.grid): self.grid}), scene.low_rank
-        samples = _evenly(window, max(_WINDOW_SAMPLES, 2 * (self.settings.rank or 0)))
-        views = [scout.step(sample.cells, thorough=True) for sample in samples]
+        places = _evenly(len(window), max(_WINDOW_SAMPLES, 2 * (self.settings.rank or 0)))
+        views = [scout.step(window[place].cells, thorough=True) for place in places]
         pictures, rank = components(self.grid, low_rank.plate, views, self.settings)
         kept = low_rank.basis[len(low_rank.basis) - self._newest :]
         low_rank.basis = np.concatenate([low_rank.basis[: low_rank.learned], kept, pictures])
@@ -160,6 +167,5 @@ def _same_scene(buffer: deque[Waiting], most: int) -> list[Waiting]:
     return [buffer[0], *itertools.takewhile(lambda waiting: not waiting.cut, rest)]
 
 
-def _evenly(frames: list[Waiting], most: int) -> list[Waiting]:
-    places = np.linspace(0, len(frames) - 1, min(most, len(frames)))
-    return [frames[round(place)] for place in places]
+def _evenly(length: int, most: int) -> list[int]:
+    return [round(place) for place in np.linspace(0, length - 1, min(most, length))]

@@ -14,7 +14,7 @@ _SPECK_CELLS = 4  # The default minimum area.
 _DETAIL_EVERY = 16  # Frames.
 _GIVEN_FRAMES = 50  # A given background counts as much as having seen it this often.
 # The scene is started afresh once most of it has been hidden, or out of place, for this long.
-_PATIENCE, _MOSTLY, _FAR = 100, 0.7, 0.04
+_PATIENCE, _MOSTLY, _FAR = 100, 0.85, 0.04
 
 
 class Separated:

@@ -15,6 +15,7 @@ from ranksplit.video.settings import Settings
 _COLUMNS = 600  # Cells that the solver sees: far more than the frames, which is all that it needs.
 _LEAST_FRAMES = 4
 _TOL, _MAX_ITER = 1e-3, 30  # Eight-bit footage holds no more precision.
+_MOST_CHANGE = 0.3  # Of the luma: bounds the harm of an object that was not flagged.
 _LEAST_SPREAD = 0.5  # Grey levels. A component that varies less is noise.
 
 
@@ -26,10 +27,15 @@ def components(
     if len(views) < _LEAST_FRAMES or settings.rank == 1:
         return found[0], rank
     hidden = np.array([view.hidden for view in views])
+    for view in views:
+        if view.renewed is not None:  # A change of plate is no component.
+            hidden |= grid.widen(view.renewed)
     frames = np.array([view.x for view in views])
     frames /= np.array([max(view.gain, 0.1) for view in views], np.float32)[:, None, None]
     # What an object hides is taken to be as usual.
-    changes = (frames - plate) * ~hidden[:, None]
+    changes, most = frames - plate, _MOST_CHANGE * np.abs(plate[0]) + 5
+    np.minimum(np.maximum(changes, -most, out=changes), most, out=changes)
+    changes *= (~hidden[:, None]).astype(np.float32)
     for weights in _tiles(grid, settings.tiles):
         usable = np.flatnonzero((weights > 0.25) & grid.inside & (hidden.mean(axis=0) < 0.5))
         if len(usable) < _LEAST_FRAMES:
