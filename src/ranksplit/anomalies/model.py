@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -261,7 +262,7 @@ class _Scored:
         row_flags, totals = rows > row_threshold, np.zeros(len(source.names))
         totals[places] = column_scores(cells, stretches) + noisy
         where = [(place, source.names[place]) for place in places]
-        events = find_events(cells, flags, rows, row_flags, stretches, model.ordered, where)
+        findings = cells, flags, rows, row_flags, stretches, model.ordered, where
         return Anomalies(
             row_scores=source.by_row(rows[back], "score"),
             cell_scores=source.cells(cells[back], places),
@@ -270,7 +271,7 @@ class _Scored:
             row_flags=source.by_row(row_flags[back], "flag"),
             expected=source.over_input(expected[back], places, None),
             cleaned=source.over_input(cleaned[back], places, flags[back]),
-            events=events if self.order is None else [_moved(e, self.order) for e in events],
+            build_events=partial(_input_events, self.order, *findings),
             threshold=threshold,
             row_threshold=row_threshold,
             model=model,
@@ -286,11 +287,14 @@ class _Scored:
         )
 
 
-def _moved(event: Event, order: np.ndarray) -> Event:
-    rows = order[event.start : event.stop]
-    return event._replace(
-        start=int(rows.min()), stop=int(rows.max()) + 1, peak=int(order[event.peak])
-    )
+def _input_events(order: np.ndarray | None, *findings: Any) -> list[Event]:
+    """The events, with rows counted as in the input."""
+    events = find_events(*findings)
+    if order is not None:
+        for k, event in enumerate(events):
+            rows, peak = order[event.start : event.stop].tolist(), int(order[event.peak])
+            events[k] = event._replace(start=min(rows), stop=max(rows) + 1, peak=peak)
+    return events
 
 
 def _arranged(source: Source, places: list[int], order: np.ndarray | None) -> np.ndarray:

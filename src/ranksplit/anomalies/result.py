@@ -1,6 +1,8 @@
 """What `find_anomalies` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ranksplit.anomalies.labels import LabelledThreshold
@@ -65,7 +67,7 @@ class Anomalies:
     cleaned : (n_rows, n_columns)
         The input, with `expected` in the flagged cells.
     events : list of Event
-        Highest score first.
+        Highest score first. Merged when first asked for, since there can be millions.
     threshold, row_threshold : float
     model : AnomalyModel
         Scores later rows, and can be saved.
@@ -82,13 +84,17 @@ class Anomalies:
     row_flags: Any
     expected: Any
     cleaned: Any
-    events: list[Event]
     threshold: float
     row_threshold: float
     model: "AnomalyModel"
     labelled: LabelledThreshold | None
     choices: dict[str, Any]
+    build_events: Callable[[], list[Event]]
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return self.build_events()
 
     def __repr__(self) -> str:
         flagged = f"{int(self.row_flags.sum())} of {len(self.row_flags)} rows flagged"
-        return f"<Anomalies: {flagged}, {len(self.events)} events, rank {self.choices['rank']}>"
+        return f"<Anomalies: {flagged}, rank {self.choices['rank']}>"
