@@ -1,5 +1,7 @@
 """Image stacks: the quality of repairs, and time and memory on large photos."""
 
+import contextlib
+import io
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,12 @@ import numpy as np
 from benchmarks.harness import Row, best_time, peak_memory
 
 _PHOTOS, _WIDTH, _HEIGHT = 20, 4000, 3000
+_HOLD = """
+import pathlib, numpy, PIL.Image
+photos = {{p.name: numpy.asarray(PIL.Image.open(p)) for p in pathlib.Path({!r}).iterdir()}}
+for name, pixels in photos.items():
+    PIL.Image.fromarray(pixels).save(pathlib.Path({!r}, name), quality=92)
+"""
 
 
 def _psnr(errors: np.ndarray) -> float:
@@ -92,18 +100,23 @@ def _photos(handheld: bool) -> Iterator[Row]:
             with ThreadPoolExecutor(threads) as pool:
                 return best_time(lambda: list(pool.map(copy, source.iterdir())), budget=3)
 
-        peak = peak_memory(f"from ranksplit.cli import run; run({command!r})")
-        ours = best_time(lambda: run(command), budget=9)
+        code = f"from ranksplit.cli import run; run({command!r})"
+        with contextlib.redirect_stdout(io.StringIO()):
+            ours = min(best_time(lambda: run(command), most=1) for _ in range(2))
         plain, threaded = copy_all(1), copy_all(worker_count(None))
+        peaks: list[int] = []
+        fresh = best_time(lambda: peaks.append(peak_memory(code)), most=1)
+        holding = best_time(lambda: peak_memory(_HOLD.format(str(source), str(copies))), most=1)
     what = f"20 {'handheld' if handheld else 'tripod'} JPEGs of 12 megapixels"
-    yield Row(f"{what}: peak memory", f"{peak / 1e9:.2f} GB", "under 4 GB", peak < 4e9)
-    yield Row(
-        f"{what}: time over reading and writing them with Pillow",
-        f"{ours / plain:.2f}x ({ours:.1f} s against {plain:.1f} s)",
-        "2x",
-        ours <= 2 * plain,
-    )
-    yield Row(f"{what}: the same, with Pillow on every core", f"{ours / threaded:.2f}x")
+    yield Row(f"{what}: peak memory", f"{peaks[0] / 1e9:.2f} GB", "under 4 GB", peaks[0] < 4e9)
+    for against, time, peer, target in (
+        ("Pillow reading and writing them one by one", ours, plain, True),
+        ("Pillow doing that on every core", ours, threaded, False),
+        ("a script that reads all, then writes all (both new processes)", fresh, holding, True),
+    ):
+        figure = f"{time / peer:.2f}x ({time:.1f} s against {peer:.1f} s)"
+        met = time <= 2 * peer if target else None
+        yield Row(f"{what}: time over {against}", figure, "2x" * target, met)
 
 
 SUITES = {

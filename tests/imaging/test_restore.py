@@ -43,6 +43,23 @@ def test_a_clean_stack_comes_back_unchanged(route, seed, noise, shake):
     assert np.array_equal(r.images, clean)
 
 
+def test_a_picture_of_something_else_ranks_worst(route):
+    stack, _ = shots(8)
+    stack[5] = shots(1, seed=9)[0][0]
+    scores = rs.restore(stack).scores
+    assert scores[5] > 0.5
+    assert not np.delete(scores, 5).any()
+
+
+def test_one_wild_value_hides_no_other_damage(route):
+    damaged, mask = spoil(shots(7)[0])
+    damaged = damaged.astype(np.float32)
+    damaged[0, 1, 1], damaged[0, 9, 9], mask[0, [1, 9], [1, 9]] = 1e12, -np.inf, True
+    r = rs.restore(damaged)
+    assert rs.metrics.f_measure(r.damage, mask) > 0.97
+    assert np.abs(r.images).max() < 300
+
+
 def test_saturation_is_not_damage():
     scene, rng = texture(0, (64, 80)), np.random.default_rng(0)
     bracket = [scene * gain + rng.normal(0, 2, scene.shape) for gain in (0.6, 0.9, 1.2, 1.6, 1.9)]
@@ -174,6 +191,7 @@ def test_blank_pictures_with_one_mark(level, shape):
         (np.zeros((5, 9, 9), complex), {}, "complex"),
         ([np.zeros((9, 9))] * 3 + [np.zeros((9, 8))], {}, "Picture 3"),
         (np.zeros((5, 9, 9)), {"mask": np.zeros((4, 9, 9))}, "mask has shape"),
+        (np.full((5, 9, 9), 1e200), {}, "single precision"),
         (np.full((5, 9, 9), np.nan), {}, "Every pixel"),
         (np.broadcast_to(0.0, (5, 9, 9)), {"copy": False}, "written to"),
     ],

@@ -15,7 +15,7 @@ _THUMBNAIL = 128 * 128  # Pixels; enough to tell which picture is the most typic
 _LEAST_MOTION = 0.1  # Pixels, as in the registration.
 _WINDOW = 64  # Pixels a side.
 _CLEAR = 0.7  # The share of the misfit that a true motion leaves. A moving lamp leaves 0.75 to 1.
-_SHADOW_REACH = 3.0  # Pixels. The motions that a moving lamp fakes are smaller.
+_SHADOW_REACH = 0.035  # Of the short side. The motions that a moving lamp fakes are smaller.
 
 
 def find_motions(greys: Sequence[np.ndarray], workers: Workers) -> list[Motion]:
@@ -33,7 +33,7 @@ def find_motions(greys: Sequence[np.ndarray], workers: Workers) -> list[Motion]:
     if not moved.size:
         return still
     ratio = _misfits(greys, motions, workers) / _misfits(greys, still, workers)
-    far = np.array([motion.largest(shape) > _SHADOW_REACH for motion in motions])
+    far = np.array([motion.largest(shape) > _SHADOW_REACH * min(shape) for motion in motions])
     clear = (ratio < _CLEAR) | (far & (ratio < 1))
     if clear[moved].mean() < 0.5:
         return [m if r < _CLEAR**2 else Motion() for m, r in zip(motions, ratio, strict=True)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ranksplit.imaging.pixels import energy, grow, quantile, sample
+from ranksplit.imaging.pixels import energy, grow, quantile, sample, solid_part
 from ranksplit.imaging.tolerance import Tolerance
 from ranksplit.support.jit import jit
 
@@ -70,12 +70,14 @@ def find_damage(
         return found
 
     # Solid parts are judged apart from the scratches that cross them, whose rims are all sharp.
-    solid = grow(~grow(~found))
+    solid = solid_part(found)
     found &= ~solid | _unlike_light(solid, wide, maps, allowed.light_level) | (jump > _CASE)
     surprise = np.maximum(surprise, jump) * variance / (variance + allowed.blur)
     case = np.clip(surprise - _STRIKING, 0, 2 * _CASE) + wide
     labels, count = _regions(found)
-    return (_totals(case, labels, count, found) > _CASE).take(labels)
+    found = (_totals(case, labels, count, found) > _CASE).take(labels)
+    fringe = grow(found & solid) & (error > 4 * (variance + allowed.light**2)) & ~unknown
+    return found | fringe
 
 
 def _weigh_edges(maps: _Maps, floor: float) -> np.ndarray:

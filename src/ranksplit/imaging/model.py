@@ -6,14 +6,16 @@ import numpy as np
 
 from ranksplit.imaging import prediction, tolerance
 from ranksplit.imaging.damage import find_damage
-from ranksplit.imaging.pixels import energy, interpolate, sample
+from ranksplit.imaging.pixels import energy, grow, interpolate, sample, solid_part
 from ranksplit.support.threads import Workers
 
 _FLOOR = 0.004  # Of the scene's range: about one level of eight bits. Less is never damage.
+_WILD = 100  # Ranges of the scene. Anything further out is damage, and may not overflow.
 _CHANGING = 0.03  # Of the scene's range: shading beyond this means that the light moves.
 _ROBUST_START = 10  # Pictures. With fewer, the package's solver takes light for damage.
 _CAUTION = (4.5, 2.0)  # Before any refit, light is allowed this much more; wide regions this.
 _TRUST = 3.5  # Deviations. A residual beyond this counts less and less in others' predictions.
+_LIGHTS = 9  # A matt surface under any light lies near a space of this many dimensions.
 _DAMPING = 0.7  # Pictures that fill each other's holes would otherwise overshoot in turn.
 
 
@@ -27,7 +29,6 @@ class Fit:
     noise_level: float
     light_level: float
     floor: float
-    limits: tuple[float, float]
 
 
 def fit_stack(stack: np.ndarray, quantum: float, resampled: bool, workers: Workers) -> Fit:
@@ -36,11 +37,11 @@ def fit_stack(stack: np.ndarray, quantum: float, resampled: bool, workers: Worke
     `quantum` is the step between the values that the pictures can hold, or 0.
     """
     centre = prediction.median_picture(stack)
-    limits = float(np.nanmin(stack)), float(np.nanmax(stack))
     low = float(centre.min())
-    span = max(float(np.ptp(centre)), (limits[1] - limits[0]) / 100, quantum) or 1.0
+    span = max(float(np.ptp(centre)) or float(np.nanmax(stack) - np.nanmin(stack)), quantum) or 1.0
     floor = max(_FLOOR, quantum / span / 2)
-    model = _Model((stack - low) / span, (centre - low) / span, floor, resampled, workers)
+    scaled = (np.clip(stack - low, -_WILD * span, _WILD * span)) / span
+    model = _Model(scaled, (centre - low) / span, floor, resampled, workers)
     model.detect(*_CAUTION)
     rounds, steps = (3, 2) if model.light_level > _CHANGING else (2, 1)
     for _ in range(rounds):
@@ -50,7 +51,7 @@ def fit_stack(stack: np.ndarray, quantum: float, resampled: bool, workers: Worke
     repaired = np.stack(workers.map(model.mend, range(len(stack)))).clip(*model.bounds)
     noise_level = float(np.sqrt(np.median(sample(model.variance))))
     levels = noise_level * span, model.light_level * span, floor * span
-    return Fit(repaired * span + low, model.damage, model.unknown, *levels, limits)
+    return Fit(repaired * span + low, model.damage, model.unknown, *levels)
 
 
 def low_rank_part(stack: np.ndarray, n_jobs: int) -> np.ndarray:
@@ -58,7 +59,9 @@ def low_rank_part(stack: np.ndarray, n_jobs: int) -> np.ndarray:
     from ranksplit.api import decompose
 
     rows = stack.reshape(len(stack), -1)
-    return decompose(rows, n_jobs=n_jobs, warn=False).low_rank.reshape(stack.shape)
+    return decompose(
+        rows, max_rank=min(_LIGHTS, len(rows)), n_jobs=n_jobs, warn=False
+    ).low_rank.reshape(stack.shape)
 
 
 class _Model:
@@ -89,7 +92,8 @@ class _Model:
         """Find the damage anew, against the present predictions."""
         expected, holes = self._show(), self.damage | self.unknown
         errors = np.sqrt(energy((self.stack - expected).swapaxes(0, 1)))
-        unrest = tolerance.measure_unrest(errors, holes, self.floor)
+        errors = tolerance.without_misfits(errors, self.floor)
+        unrest = tolerance.measure_unrest(errors, self.floor)
         light = caution * self.light, wide_caution * self.light, caution * self.glint
 
         def examine(i: int) -> None:
@@ -107,8 +111,7 @@ class _Model:
         """Move the predictions towards what the sound parts of the other pictures suggest."""
         holes = self.damage | self.unknown
         residual = prediction.censored_residual(self.stack, self.latent, self.bounds)
-        reach = _TRUST**2 * (self.variance + self.light**2)
-        trust = ~holes / np.maximum(energy(residual.swapaxes(0, 1)) / reach, 1)
+        trust = self._trust(residual.swapaxes(0, 1), slice(None)) * ~holes
 
         def update(k: int) -> None:
             latent = self.latent[:, k]
@@ -123,10 +126,20 @@ class _Model:
         if not holes.any():
             return picture
         expected = self.latent[i].clip(*self.bounds)
-        residual = (picture - expected) * ~holes
+        residual = picture - expected
+        spoilt = holes
+        if self.light_level <= _CHANGING:
+            # An object's soft fringe would tint its repair. In moving light the seam matters more.
+            spoilt = holes | grow(grow(solid_part(self.damage[i])))
+        residual *= self._trust(residual, i) * ~spoilt
         alike = (residual[:, 1:] * residual[:, :-1]).sum() / (np.square(residual).sum() + 1e-12)
         carried = float(np.clip(1.5 * alike, 0, 1))
-        return np.where(holes, expected + carried * interpolate(residual, holes), picture)
+        return np.where(holes, expected + carried * interpolate(residual, spoilt), picture)
+
+    def _trust(self, residual: np.ndarray, which: int | slice) -> np.ndarray:
+        """1 for a residual of ordinary size, and falling fast beyond."""
+        reach = _TRUST**2 * (self.variance[which] + self.light**2)
+        return 1 / np.maximum(energy(residual) / reach, 1)
 
     def _show(self) -> np.ndarray:
         """The predictions as they would be seen. Unknown pixels are set to agree with them."""

@@ -63,6 +63,11 @@ def grow(mask: np.ndarray) -> np.ndarray:
     return wide
 
 
+def solid_part(mask: np.ndarray) -> np.ndarray:
+    """The mask without what is under three pixels wide."""
+    return grow(~grow(~mask))
+
+
 def reduce(picture: np.ndarray, factor: int) -> np.ndarray:
     """Planar means of an (h, w, c) picture's blocks; rows and columns left over are dropped."""
     if factor == 1:

@@ -14,7 +14,7 @@ from ranksplit.imaging.detail import Enlarger, tiles
 from ranksplit.imaging.frames import Frame
 from ranksplit.imaging.geometry import enlarged
 from ranksplit.imaging.model import Fit, fit_stack, low_rank_part
-from ranksplit.imaging.pixels import cast, interpolate, reduce
+from ranksplit.imaging.pixels import cast, interpolate, reduce, sample
 from ranksplit.imaging.registration import Motion
 from ranksplit.support.errors import InputError
 from ranksplit.support.memory import require_memory
@@ -25,6 +25,7 @@ _GROUP = 96  # Pictures fitted together. More add little, and cost grows with th
 _WHOLE_PIXELS = 2_500_000  # A group with no more than this is fitted at full size.
 _SMALL_PIXELS = 600_000  # What a larger group is reduced to, in all,
 _LEAST_SMALL_PIXELS = 160 * 120  # but to no less than this a picture.
+_HUGE = np.float32(1e15)  # Sums of squares of more overflow single precision.
 _REGISTER_PIXELS = 1_000_000  # Pictures are reduced to about this for registration.
 
 Callback = Callable[[str, int, int], None]
@@ -175,7 +176,7 @@ def _restore_group(
     fit = fit_stack(
         small, float(composite.dtype.kind in "iu"), any(frame.motion for frame in frames), workers
     )
-    smooth = low_rank_part(fit.repaired, workers.count).clip(*fit.limits) if low_rank else None
+    smooth = low_rank_part(fit.repaired, workers.count) if low_rank else None
     advance(0.4)
     if factor == 1:
         composite[...] = cast(np.moveaxis(fit.repaired.mean(axis=0), 0, 2), composite.dtype)
@@ -233,9 +234,9 @@ def _frame(picture: np.ndarray, damage: np.ndarray, known: Any) -> Frame:
     gaps = [known]
     if np.ma.is_masked(picture):
         gaps.append(split_alpha(np.ma.getmaskarray(picture))[0].any(axis=2))
-    if source.dtype.kind == "f" and not np.isfinite(source).all():
-        gaps.append(~np.isfinite(source).all(axis=2))
-        source = np.nan_to_num(source, posinf=0, neginf=0)
+    if source.dtype.kind == "f" and not (usable := np.abs(source) < _HUGE).all():
+        gaps.append(~usable.all(axis=2))
+        source = np.where(usable, source, 0)
     gaps = [gap for gap in gaps if gap is not None and gap.any()]
     clear = None if alpha is None or alpha.all() else alpha == 0
     return Frame(source, damage, np.any(gaps, axis=0) if gaps else None, clear)
@@ -274,7 +275,22 @@ def _pictures(stack: Any) -> list[np.ndarray]:
             f"Pictures of shape {first.shape} are too small: each side needs 4 pixels or more, and "
             "channels go last, as in (n, h, w, c)."
         )
+    if first.itemsize > 2:
+        _require_single_precision(pictures)
     return pictures
+
+
+def _require_single_precision(pictures: list[np.ndarray]) -> None:
+    colours = (np.moveaxis(split_alpha(np.ma.getdata(p))[0], 2, 0) for p in pictures[:_GROUP])
+    values = np.concatenate([sample(planes[:, ::3, ::3]) for planes in colours], axis=None)
+    values = values[np.isfinite(values)]
+    low, high = np.percentile(values, (5, 95)).tolist() if values.size else (0, 0)
+    size = max(abs(low), abs(high))
+    if size > float(_HUGE) / 1e3 or 0 < size < 1e-9 or 0 < high - low < 1e-5 * size:
+        raise InputError(
+            f"The values lie from about {low:.9g} to {high:.9g}, which single precision cannot "
+            "resolve; subtract their offset and scale them nearer to 1."
+        )
 
 
 def _known(mask: ArrayLike | None, shape: tuple[int, ...]) -> Sequence[Any] | np.ndarray:

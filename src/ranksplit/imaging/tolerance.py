@@ -7,7 +7,10 @@ import numpy as np
 from ranksplit.imaging.pixels import box_mean, energy, quantile, sample
 
 _MAD = 1.48  # Normal deviations per median absolute deviation.
-_CALM = 0.7  # No place counts as calmer than this share of the typical one.
+_NOISIEST = 3  # No picture counts as more than this many times as noisy as the typical one.
+_ODDEST = 8  # Times the typical shading. A picture beyond this shows something else.
+_ROUGH = 1.3  # No place has more shading than this many times the typical: the rest is objects.
+_CALM = 0.5  # No place counts as calmer than this share of the typical one.
 
 
 class Tolerance(NamedTuple):
@@ -30,22 +33,29 @@ def measure_light(
     few = np.stack([sample(smooth), sample(residual)]).transpose(2, 0, 1, 3)
     low, full = quantile(np.where(sample(unknown), np.nan, energy(few)), 0.5)
     # White noise keeps a ninth of its energy through the smoothing.
-    level = _MAD * float(np.sqrt(np.fmax(low - full / 9, 0) * 9 / 8).mean()) + 1e-6
+    each = _MAD * np.sqrt(np.fmax(low - full / 9, 0) * 9 / 8)
+    level = float(np.minimum(each, _ODDEST * np.median(each)).mean()) + 1e-6
 
-    def spread(values: np.ndarray, most: float) -> np.ndarray:
-        errors = np.minimum(energy(values.swapaxes(0, 1)), (most * level) ** 2)
-        local = np.sqrt(box_mean(errors.mean(axis=0), 3)) + 1e-9
+    def relative(errors: np.ndarray) -> np.ndarray:
+        local = np.sqrt(errors) + 1e-9
         return level * np.maximum(local / np.median(local), _CALM)
 
-    return level, spread(residual, 5), spread(residual - smooth, 2)
+    # Shading is what most pictures have at a place; a glint, what even a few have.
+    shading = quantile(box_mean(energy(residual.swapaxes(0, 1)), 3), 0.5, axis=0)
+    glints = np.minimum(energy((residual - smooth).swapaxes(0, 1)), (2 * level) ** 2).mean(axis=0)
+    return level, np.minimum(relative(shading), _ROUGH * level), relative(box_mean(glints, 3))
 
 
-def measure_unrest(errors: np.ndarray, holes: np.ndarray, floor: float) -> np.ndarray:
-    """How poorly each place is predicted across the stack; `errors` are (n, h, w) magnitudes."""
-    relative = np.minimum(errors / (_typical(errors, holes) + floor / 3)[:, None, None], 4)
-    sound = ~holes
-    totals = (relative * sound).sum(axis=0), sound.sum(axis=0, dtype=np.float32)
-    return box_mean(totals[0], 5) / (box_mean(totals[1], 5) + 1e-3)
+def without_misfits(errors: np.ndarray, floor: float) -> np.ndarray:
+    """Scale down the errors of a picture that fits nowhere, lest they pass for its noise."""
+    typical = quantile(sample(errors), 0.5) + floor
+    return errors * np.minimum(_NOISIEST * np.median(typical) / typical, 1)[:, None, None]
+
+
+def measure_unrest(errors: np.ndarray, floor: float) -> np.ndarray:
+    """How poorly each place is predicted in most pictures; `errors` are (n, h, w) magnitudes."""
+    typical = quantile(sample(errors), 0.5) + floor / 3
+    return quantile(box_mean(np.minimum(errors / typical[:, None, None], 4), 5), 0.4, axis=0)
 
 
 def measure_variance(
@@ -60,7 +70,8 @@ def measure_variance(
     )
     sound = ~sample(holes)
     few, errors = sample(causes)[:, sound], sample(error)[sound]
-    shares = 0.3 * (_typical(error, holes) + floor / 3) / (sample(causes).mean(axis=1) + 1e-6)
+    typical = (float(np.median(errors)) if errors.size else 0.0) + floor / 3
+    shares = 0.3 * typical / (sample(causes).mean(axis=1) + 1e-6)
     for _ in range(10):  # Multiplicative steps towards the best Laplace scale, outliers capped.
         inverse = 1 / (shares @ few + 1e-6)
         shares *= few @ (inverse * np.minimum(errors * inverse, 3)) / (few @ inverse + 1e-9)
@@ -71,7 +82,3 @@ def measure_variance(
 def resampling_blur(grey: np.ndarray) -> np.ndarray:
     """The energy of the finest detail, which no interpolation carries faithfully."""
     return box_mean(np.square(grey - box_mean(grey, 3)), 3)
-
-
-def _typical(errors: np.ndarray, holes: np.ndarray) -> np.ndarray:
-    return np.fmax(quantile(np.where(sample(holes), np.nan, sample(errors)), 0.5), 0)

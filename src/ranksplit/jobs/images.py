@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -108,11 +109,12 @@ def _each(
     n_jobs: int | None,
     progress: Progress,
 ) -> list[Any]:
-    done = itertools.count(1)
+    done, turn = itertools.count(1), threading.Lock()
 
     def counted(item: Any) -> Any:
         result = work(item)
-        progress(stage, next(done), len(items))
+        with turn:
+            progress(stage, next(done), len(items))
         return result
 
     with Workers(n_jobs) as workers:
