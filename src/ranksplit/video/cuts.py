@@ -25,10 +25,11 @@ class Look:
         slopes = np.array([small[1:, :-1] - corner, small[:-1, 1:] - corner])
         self._edges = slopes / (np.abs(slopes) + _CLEAR * np.abs(corner) + 0.5)
         self._energy = float(np.square(self._edges).sum())
+        self.plain = self._energy <= _LEAST_EDGES * self._edges.size
 
     def likeness(self, other: "Look") -> float:
-        """From 0 for unrelated pictures to 1, whatever the light and after any jump of the camera."""
-        if max(self._energy, other._energy) <= _LEAST_EDGES * self._edges.size:
+        """From 0 for unrelated pictures to 1, whatever the light and any jump of the camera."""
+        if self.plain and other.plain:
             return 1.0
         whole = np.sqrt(self._energy * other._energy) + 1e-6
         if (direct := (self._edges * other._edges).sum() / whole) > _CONTINUOUS:
@@ -47,11 +48,11 @@ class Look:
             starts = np.linspace(0, products.shape[axis], _PARTS, endpoint=False).astype(int)
             products = np.add.reduceat(products, starts, axis)
         same = 2 * products[0] > _SAME * products[1] + _LEAST_EDGES * self._edges.size / _PARTS**3
-        return np.count_nonzero(same) < 2
+        return bool(same.sum() < 2)
 
 
 class Cuts:
-    """Finds the frames that are unrelated to the one before, in footage that is otherwise steady."""
+    """Finds frames that are unrelated to the one before, in footage that is otherwise steady."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid

@@ -112,7 +112,7 @@ def _stretch(cells: np.ndarray, left: np.ndarray, share: np.ndarray, out: np.nda
 @jit
 def _learn(
     plane: np.ndarray,
-    black: float,
+    black: np.float32,
     rows: np.ndarray,
     rates: np.ndarray,
     side: int,
@@ -131,7 +131,9 @@ def _learn(
 
 
 @jit
-def _render(rows: np.ndarray, ratios: np.ndarray, black: float, side: int, out: np.ndarray) -> None:
+def _render(
+    rows: np.ndarray, ratios: np.ndarray, black: np.float32, side: int, out: np.ndarray
+) -> None:
     for y in range(out.shape[0]):
         place = (y + 0.5) / side + (MARGIN - 0.5)
         top = int(place)

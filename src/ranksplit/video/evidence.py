@@ -15,21 +15,24 @@ from ranksplit.video.grid import Grid
 THRESHOLD = 5.0
 # Grey levels that each measure is allowed in the quietest footage, for the sake of compression.
 _FLOORS = np.array([1.5, 1.0, 0.7, 0.6, 1.5], np.float32)
-_FIRST_NOISE = np.array([1.8, 0.9, 0.9, 0.55, 1.8], np.float32)
+_FIRST_NOISE = np.array([1.8, 0.9, 0.9, 0.55, 1.8], np.float32)  # That of an ordinary camera.
 _NOISE_SHARE = np.float32(0.7)  # Of a measure's mean size, which is its unit.
 _LIGHT_SHARE = np.float32(0.02)  # Of the luma: flicker that the background does not follow.
 _EDGE_SHARE = np.float32(0.05)  # Of the slope: edges tremble.
-_CLIP = np.float32(3)  # Noise units beyond which a residual teaches no more.
-_NOISE_CLIP = np.float32(2.5)
-_RESTLESS = 1.2
-_SPARE = np.float32(1.5)
+# Noise units beyond which a residual teaches no more, in case it is an object that was missed.
+_PLATE_CLIP, _NOISE_CLIP = np.float32(3), np.float32(2.5)
 _NOISE_RATE = np.float32(0.01)
-_PLATE_RATE = np.float32(0.02)
+_DOUBTED = 8  # The frames that a cell's noise counts for once it has proved wrong.
+_SAMPLES = 512
+_CLEAR_RANGE, _DULLEST = 150.0, 0.35  # A clear day's range of luma, and the least share of it.
+_RANGE_MEMORY = 0.99  # So that the range of one object holds until the next comes.
+_RESTLESS = 1.2  # Grey levels of wide noise at which a dull scene is no longer a quiet one.
 _HALO = np.float32(0.15)  # Under this share of the contrast nearby, a change is a blurred edge.
-_OUTLINE = np.float32(0.22)  # The same for the outline that is reported.
-_MOST, _LEAST = np.float32(1.5), np.float32(-1)
-_STRONG = np.float32(0.7)
-_LINK, _EDGE = np.float32(0.9), np.float32(12)
+_OUTLINE = np.float32(0.22)  # The same for the outline that is reported,
+_SPARE = np.float32(1.5)  # which must also clear this much of the cell's noise.
+_MOST, _LEAST = np.float32(1.5), np.float32(-1)  # A match proves less, as it may be camouflage.
+_STRONG = np.float32(0.7)  # The score, as a share of the most, at 2.4 times the threshold.
+_LINK, _EDGE = np.float32(0.9), np.float32(12)  # A full link, and the step that halves it.
 CHROMA = np.float32(2)  # A step in U or V is as plain to see as twice that step in Y.
 
 
@@ -47,7 +50,7 @@ class Evidence(NamedTuple):
 class Noise:
     """The usual size of each measure at each cell.
 
-    `seen` counts the frames behind a cell's noise, and `settled` those behind its plate.
+    `vividness` scales every fixed allowance, so that faint objects are found in quiet fog.
     """
 
     def __init__(self, grid: Grid, threshold: float) -> None:
@@ -55,13 +58,18 @@ class Noise:
         self.vividness = np.float32(1)
         self.own = grid.planes(5) + _FIRST_NOISE[:, None]
         self.pooled = self.own.copy()
-        self.seen, self.settled = grid.planes(2)
+        self._sample, self._range = grid.sample(_SAMPLES), 0.0
+        self._seen = grid.planes(1)[0]
 
-    def pool(self, vividness: float) -> None:
-        """A cell is allowed its neighbours' noise as well, since waves and leaves move about."""
+    def refresh(self, x: np.ndarray) -> None:
+        """Derive the noise that each cell is allowed, and the vividness of a recent frame."""
+        # A cell is allowed its neighbours' noise as well, since waves and leaves move about.
         np.maximum(self.own, self.grid.blur(self.grid.blur(self.own), 3), out=self.pooled)
-        restless = float(np.median(self.own[2, :: 1 + self.grid.cells // 256])) / _RESTLESS
-        self.vividness = np.float32(min(max(vividness, restless), 1))
+        luma, wide = np.sort([x[0, self._sample], self.own[2, self._sample]])
+        spare = len(luma) // 50
+        self._range = max(float(luma[-1 - spare] - luma[spare]), _RANGE_MEMORY * self._range)
+        shares = self._range / _CLEAR_RANGE, wide[len(wide) // 2] / _RESTLESS, _DULLEST
+        self.vividness = np.float32(min(max(shares), 1))
 
     def weigh(self, x: np.ndarray, background: np.ndarray, slopes: np.ndarray) -> Evidence:
         """Compare a frame with its background, whose slopes across and down are given."""
@@ -80,14 +88,15 @@ class Noise:
         _bound(fine[4], self.pooled[0], contrast, scores[0], scores[1], scores[2])
         return Evidence(scores[0], scores[1], scores[2], contrast, links, measures)
 
-    def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> np.ndarray:
-        """Learn from the cells that are free of objects. Returns the rate for each cell's plate."""
-        free = free.astype(np.float32)
-        self.seen += free
-        self.settled += free
-        share = np.maximum(1 / (self.seen + 1), frames * _NOISE_RATE) * free
-        _follow(evidence.measures, self.pooled, self.vividness * _FLOORS, share, self.own)
-        return np.maximum(1 / (self.settled + 1), frames * _PLATE_RATE)
+    def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> None:
+        """Learn from the cells where `free` is one: a plain mean at first, then a running one."""
+        self._seen += free
+        rate = np.maximum(1 / (self._seen + 1), frames * _NOISE_RATE) * free
+        _follow(evidence.measures, self.pooled, self.vividness * _FLOORS, rate, self.own)
+
+    def doubt(self, where: np.ndarray) -> None:
+        """Learn quickly again at these cells."""
+        self._seen[where] = np.minimum(self._seen[where], _DOUBTED)
 
     def bounded(self, x: np.ndarray, expected: np.ndarray, free: np.ndarray) -> np.ndarray:
         """The residual, clipped to a few noise units, and zero where a cell is not free."""
@@ -115,7 +124,9 @@ def _differences(
 
 
 @jit
-def _links(x: np.ndarray, b: np.ndarray, offset: int, vividness: float, out: np.ndarray) -> None:
+def _links(
+    x: np.ndarray, b: np.ndarray, offset: int, vividness: np.float32, out: np.ndarray
+) -> None:
     """An object's outline is an edge both in the frame and in its residual."""
     for n in range(len(out) - offset):
         i, j = np.uint64(n), np.uint64(n) + np.uint64(offset)
@@ -140,8 +151,8 @@ def _scores(
     noise: np.ndarray,
     luma: np.ndarray,
     slopes: np.ndarray,
-    threshold: float,
-    vividness: float,
+    threshold: np.float32,
+    vividness: np.float32,
     out: np.ndarray,
 ) -> None:
     """The sum of the squared measures in noise units, over the squared threshold."""
@@ -200,5 +211,5 @@ def _bounded(
 ) -> None:
     for k in range(3):
         for i in range(len(free)):
-            most = _CLIP * (_NOISE_SHARE * noise[i] + np.float32(2.5)) * np.float32(free[i])
+            most = _PLATE_CLIP * (_NOISE_SHARE * noise[i] + np.float32(2.5)) * free[i]
             out[k, i] = min(max(x[k, i] - expected[k, i], -most), most)

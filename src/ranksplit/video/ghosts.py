@@ -11,9 +11,9 @@ from ranksplit.video.evidence import CHROMA, Noise
 from ranksplit.video.grid import Grid
 from ranksplit.video.regions import Regions
 
-_STILL_CHECKS, _FLICKER_CHECKS = 2, 12
-_FLICKER = np.float32(0.7)
-_LEAST_OUTLINE = 6  # Cell sides.
+_STILL_CHECKS, _FLICKER_CHECKS = 2, 12  # Few objects take longer than the second to pass a cell.
+_FLICKER = np.float32(0.7)  # Change between checks, as a share of the distance from the background.
+_LEAST_OUTLINE, _OPEN = 6, 1 / 3  # Next to unchanged cells: in cell sides, and as a share.
 # A region is a ghost if its outline is weaker in the frame than in the background by this ratio.
 # The ratio grows with how long the region has been still, over how long its plate was seen.
 _GHOST, _AGEING, _GRACE = 0.7, 0.4, 5
@@ -62,33 +62,33 @@ def ghosts(
     x: np.ndarray,
     background: np.ndarray,
     changed: np.ndarray,
-    resting: np.ndarray,
+    regions: Regions,
     checks: np.ndarray,
     settled: np.ndarray,
 ) -> np.ndarray:
-    """The regions of `resting` cells that show the true background."""
-    resting = resting & changed & grid.inside
+    """Which of the `regions` at rest show the true background.
+
+    `checks` and `settled` say how long each cell has been still, and how long its plate was seen.
+    """
+    resting = regions.mask
     at = np.flatnonzero(resting)
-    if not len(at):
-        return resting
-    regions = Regions(resting.reshape(grid.shape))
     steps = np.array([[1], [-1], [grid.width], [-grid.width]])
     side, which = np.nonzero((grid.inside & ~resting)[at + steps])
     edge, step = at[which], steps[side, 0]
     # Cells on the outline are mixtures, so compare one further in with one further out.
     inner, outer = np.where(resting[edge - step], edge - step, edge), edge + 2 * step
-    now, before = outlines = np.empty((2, len(edge)), np.float32)
+    outlines = np.empty((2, len(edge)), np.float32)
     for picture, out in zip((x, background), outlines, strict=True):
         _distances(picture.take(inner, 1), picture.take(outer, 1), out)
     owner, clear = regions.at(edge), ~changed[outer]
-    weight = clear / (now + before + 4)
+    weight = clear / (outlines.sum(axis=0) + 4)
     age = (checks[edge] + _GRACE) / (settled[edge] + _GRACE)
     sides, free, now, before, age = (
         np.bincount(owner, values, len(regions.on))
-        for values in (None, clear, now * weight, before * weight, age)
+        for values in (None, clear, *(outlines * weight), age)
     )
     gone = now < before * _GHOST * (1 + age / np.maximum(sides, 1)) ** _AGEING
-    return regions.paint(gone & (free >= _LEAST_OUTLINE) & (3 * free > sides))
+    return gone & (free >= _LEAST_OUTLINE) & (free > _OPEN * sides)
 
 
 @jit

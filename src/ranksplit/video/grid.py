@@ -36,6 +36,11 @@ class Grid:
         """`count` planes of zeros."""
         return np.zeros((count, self.cells), np.float32)
 
+    def sample(self, count: int) -> np.ndarray:
+        """The positions of so many scattered cells, the same at every call."""
+        inside = np.flatnonzero(self.inside)
+        return np.sort(np.random.default_rng(0).choice(inside, min(count, len(inside)), False))
+
     def crop(self, plane: np.ndarray) -> np.ndarray:
         """A two-dimensional view of a plane without its margin."""
         return plane.reshape(self.shape)[MARGIN:-MARGIN, MARGIN:-MARGIN]

@@ -27,7 +27,7 @@ class Live:
         cut = learn and self._cuts.at(cells)
         if last is not None and cut:
             # After a flash or a dropout the old scene comes back, and its model with it.
-            former, self._former = self._former, (last, self.watcher)
+            former, self._former = self._former, None if last.plain else (last, self.watcher)
             self.watcher = (
                 former[1] if former and not former[0].differs(Look(self.grid, cells)) else None
             )

@@ -16,10 +16,13 @@ from ranksplit.video.grid import Grid
 _SAMPLES = 1024  # Cells that the amounts are fitted on: over fifty for each amount.
 _HIDDEN_WEIGHT = 0.02  # Of cells under an object; not zero, in case every cell is.
 _BLOCK = 10  # Cells across which local light is taken to be even.
-_BASIS_MEMORY, _BASIS_RIDGE = 0.98, 1.0
-_CLEAR_RANGE, _DULLEST = 150.0, 0.35
-_MOST = 2.0
-_NEAR = np.float32(6)
+_PLATE_RATE = np.float32(0.02)  # The plate and the basis remember about two seconds.
+_BASIS_MEMORY = 0.98
+_FIXED_RIDGE = (1, 3, 3, 3)  # For gain, two shifts and blur, whose amounts are under one.
+_MOST_AMOUNT = 2.0  # Times a basis picture's usual amount.
+_NEAR = np.float32(6)  # Grey levels within which a cell bears out a gain.
+_LEAST_SCALE = 0.7  # Grey levels: about what rounding and compression leave.
+_LEAST_GAIN = 0.1  # A darker frame says nothing of the scene.
 _WHITE = np.float32(219)
 _DARK = np.float32(10)  # Added to the luma that light multiplies, since black has noise too.
 
@@ -31,11 +34,22 @@ class Fit(NamedTuple):
     scale: float  # The typical residual, in grey levels.
     slip: float  # About how many cells the clearest edges are out of place.
 
+    @property
+    def gain(self) -> float:
+        """The frame's light against the plate's, kept safe to divide by."""
+        return max(1 + float(self.amounts[0]), _LEAST_GAIN)
+
+    @property
+    def lit(self) -> bool:
+        """Whether the frame is bright enough to learn from."""
+        return self.gain > _LEAST_GAIN
+
 
 class LowRank:
     """`plate` is (3, cells). `basis` is (k, 3, cells), of which the first `learned` learn online.
 
-    `trust` gives each basis picture the prior variance of its amount.
+    `trust` gives each basis picture the prior variance of its amount, and `settled` counts the
+    frames behind each cell of the plate.
     """
 
     def __init__(self, grid: Grid, plate: np.ndarray, learned: int) -> None:
@@ -43,8 +57,9 @@ class LowRank:
         random = np.random.default_rng(0)
         self.basis = (random.random((learned, 3, grid.cells), np.float32) - 0.5) / 30
         self.trust, self._energy = np.ones(learned), np.eye(learned)
-        self._sample = np.sort(random.permutation(np.flatnonzero(grid.inside))[:_SAMPLES])
+        self._sample = grid.sample(_SAMPLES)
         self.slopes = grid.planes(3)
+        self.settled = grid.planes(1)[0]
         self._gain = 0.0
         self.refresh()
         self._blocks = tuple(-(-side // _BLOCK) for side in grid.shape)
@@ -60,12 +75,6 @@ class LowRank:
         for slope, offset in ((self.slopes[0], 1), (self.slopes[1], self.grid.width)):
             slope[offset:-offset] = (luma[2 * offset :] - luma[: -2 * offset]) / 2
         self.slopes[2] = self.grid.blur(soft) - luma
-
-    def vividness(self) -> float:
-        """The plate's range of luma, as a share of a clear day's. Fog and dusk make it small."""
-        luma = np.sort(self.plate[0, self._sample])
-        spare = len(luma) // 50
-        return min(max(float(luma[-1 - spare] - luma[spare]) / _CLEAR_RANGE, _DULLEST), 1.0)
 
     def fit(self, x: np.ndarray, hidden: np.ndarray) -> Fit:
         """Reweighted ridge regression of the frame's luma, started from the median gain."""
@@ -86,14 +95,15 @@ class LowRank:
         best = int(np.minimum(misfits, _NEAR).sum(axis=1).argmin())
         amounts[0] = gains[best, 0]
         weights = np.where(seen, np.float32(1), np.float32(_HIDDEN_WEIGHT))
-        ridge = np.concatenate([[1, 3, 3, 3], 1 / self.trust])
+        ridge = np.concatenate([_FIXED_RIDGE, 1 / self.trust])
         normal, work = np.empty((len(design), len(design) + 1)), np.empty((2, len(at)), np.float32)
-        scale = max(2.4 * _quantile(misfits[best], 0.25), 0.7)
+        scale = max(2.4 * _quantile(misfits[best], 0.25), _LEAST_SCALE)
         scale = _regress(design, change, weights, ridge, scale, normal, work, amounts)
         # Where objects hide most of a picture, its amount is ill determined and must not run away.
         usual = np.ones(len(self.basis))
         usual[: self.learned] = np.sqrt(self._energy.diagonal() * (1 - _BASIS_MEMORY))
-        amounts[4:] = np.minimum(np.maximum(amounts[4:], -_MOST * usual - 1), _MOST * usual + 1)
+        most = _MOST_AMOUNT * usual + 1
+        amounts[4:] = np.minimum(np.maximum(amounts[4:], -most), most)
         self._gain = float(amounts[0])
         steepness = np.sqrt(design[1] ** 2 + design[2] ** 2)[seen]
         edges = steepness >= _quantile(steepness, 0.9)
@@ -122,14 +132,24 @@ class LowRank:
         np.minimum(out[0], max(_WHITE, x[0].max()), out=out[0])
         return out
 
-    def learn(self, fit: Fit, residual: np.ndarray) -> None:
-        """Move the learned pictures towards a residual that is zero under objects."""
+    def learn(self, fit: Fit, residual: np.ndarray, free: np.ndarray, frames: int) -> None:
+        """Move the basis and the plate towards a residual that is zero where `free` is."""
         amounts = fit.amounts[4 : 4 + self.learned]
         self._energy = _BASIS_MEMORY * self._energy + np.outer(amounts, amounts)
-        steps = np.linalg.solve(self._energy + _BASIS_RIDGE * np.eye(self.learned), amounts)
+        steps = np.linalg.solve(self._energy + np.eye(self.learned), amounts)
         steps = steps.astype(np.float32)
         for k in range(self.learned):
             _add(residual.reshape(1, -1), steps[k : k + 1], self.basis[k].reshape(-1))
+        self.settled += free
+        # The gain reaches under objects too, so that the plate there keeps up with the light.
+        self.plate *= 1 + frames * _PLATE_RATE * fit.amounts[0]
+        self.plate += residual * np.maximum(1 / (self.settled + 1), frames * _PLATE_RATE)
+
+    def renew(self, at: np.ndarray, x: np.ndarray, fit: Fit) -> None:
+        """Take these cells of the frame as background, and forget what was learned of them."""
+        self.plate[:, at] = x[:, at] / fit.gain
+        self.basis[:, :, at] = 0
+        self.settled[at] = 2
 
 
 def _quantile(values: np.ndarray, share: float) -> float:
@@ -172,7 +192,7 @@ def _regress(
             work[1, i] = weights[i] * fade * fade
             size += weights[i] * min(abs(work[0, i]), width)
             seen += weights[i]
-        scale = max(size / seen, 0.7)
+        scale = max(float(size / seen), _LEAST_SCALE)
         for k in range(count):
             total = np.float32(0)
             for i in range(samples):
@@ -204,7 +224,12 @@ def _add(pictures: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> None:
 
 @jit
 def _block_sums(
-    x: np.ndarray, mixed: np.ndarray, hidden: np.ndarray, width: int, reach: float, sums: np.ndarray
+    x: np.ndarray,
+    mixed: np.ndarray,
+    hidden: np.ndarray,
+    width: int,
+    reach: np.float32,
+    sums: np.ndarray,
 ) -> None:
     """Robustly weighted sums for each block's gain and tint, from a quarter of its cells."""
     one = np.float32(1)

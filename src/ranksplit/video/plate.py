@@ -5,12 +5,14 @@ import itertools
 import numpy as np
 
 from ranksplit.video.grid import ZERO, Grid
+from ranksplit.video.lowrank import LowRank
 from ranksplit.video.scene import Scene
 from ranksplit.video.settings import Settings
+from ranksplit.video.shake import Steadier
 
 _ALIKE = np.float32(4)  # Grey levels within which two samples show the same thing.
 _PEERS = 12  # Each sample is compared with about this many others.
-_CROWDING = np.float32(50)
+_CROWDING = np.float32(50)  # A sample counts half where one part in this, nearby, is objects.
 
 
 def first_plate(
@@ -25,8 +27,8 @@ def first_plate(
     `twins` holds, where there is one, a frame close in time to each sample. It shows what is at
     rest in a sample that is like no other, such as the only empty one.
     """
-    scene = Scene(grid, _median(samples[:: 1 + len(samples) // 16]) - ZERO, settings, 0)
-    stack = [scene.align(cells - ZERO)[0] for cells in samples]
+    steadier = Steadier(LowRank(grid, _median(samples[:: 1 + len(samples) // 16]) - ZERO, 0))
+    stack = [steadier.align(cells - ZERO, np.zeros(grid.cells, bool)).x for cells in samples]
     support = _support(grid, [_soft(grid, x[0]) for x in stack])
     # One sample a cell, since an average of someone who sways has no outline to judge.
     plate, best = stack[0].copy(), grid.planes(1)[0]
@@ -39,8 +41,9 @@ def first_plate(
     for cells, twin, calm in zip(samples, twins, resting, strict=True):
         if twin is not None:
             calm |= _alike(grid, _soft(grid, cells[0]), _soft(grid, twin[0])) > 0.5
+
     scene = Scene(grid, plate, settings, 0)
-    scene.noise.settled += len(samples)
+    scene.low_rank.settled += len(samples)
     for cells, recurs in zip(samples, resting, strict=True):
         scene.step(cells, thorough=True, resting=recurs)
     total, weight = grid.planes(3), grid.planes(1)[0]
@@ -52,14 +55,14 @@ def first_plate(
         share = ~view.hidden / (1 + np.square(_CROWDING * crowded))
         if view.renewed is not None:
             total[:, view.renewed] = weight[view.renewed] = 0
-        total += share * (scene.low_rank.plate + (view.x - view.background) / max(view.gain, 0.1))
+        total += share * (scene.low_rank.plate + (view.x - view.background) / view.gain)
         weight += share
     return (total + np.float32(1e-6) * scene.low_rank.plate) / (weight + np.float32(1e-6))
 
 
 def _support(grid: Grid, lumas: list[np.ndarray]) -> np.ndarray:
     """For each sample and cell, about how many other samples look the same around that cell."""
-    support = grid.planes(len(lumas)) + np.float32(1e-6)
+    support = grid.planes(len(lumas))
     stride = -(-len(lumas) // _PEERS)
     for a, b in itertools.combinations(range(len(lumas)), 2):
         if (b - a - 1) % stride == 0:

@@ -10,6 +10,8 @@ class Regions:
 
     Attributes
     ----------
+    mask
+        The picture, flat.
     on, area
         For each region, whether it is set, and its size.
     around
@@ -20,7 +22,7 @@ class Regions:
 
     def __init__(self, mask: np.ndarray) -> None:
         self.shape = mask.shape
-        flat = mask.reshape(-1)
+        self.mask = flat = mask.reshape(-1)
         changes = np.empty(len(flat) + 1, bool)
         np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
         changes[:: self.shape[1]] = True

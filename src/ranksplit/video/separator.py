@@ -22,7 +22,7 @@ class Separator:
     settings
         The model's options.
     n_jobs
-        Unused by the model, which runs on the caller's thread and leaves the others to codecs.
+        Threads for the solver. The rest runs on the caller's thread, leaving the others to codecs.
 
     Examples
     --------
@@ -37,7 +37,7 @@ class Separator:
     """
 
     def __init__(self, settings: Settings | None = None, *, n_jobs: int | None = None) -> None:
-        self.settings = settings or Settings()
+        self.settings, self.n_jobs = settings or Settings(), n_jobs
         self._still: Separated | None = None
 
     def run(
@@ -63,7 +63,7 @@ class Separator:
             self._model: Live | LookAhead = Live(grid, settings)
             results = map(self._model.step, frames)
         else:
-            self._model = LookAhead(grid, settings)
+            self._model = LookAhead(grid, settings, self.n_jobs)
             results = self._model.run(frames, ahead)
         for index, result in enumerate(results):
             if result.cut:

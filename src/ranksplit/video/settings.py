@@ -65,7 +65,9 @@ class Settings:
         least = {"rank": 1, "window": 2, "step": 1, "tiles": 1, "min_area": 0, "keep_largest": 1}
         for name, low in least.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Integral) and value >= low):
+            if value is not None and not (
+                isinstance(value, numbers.Integral) and int(value) >= low
+            ):
                 raise InputError(f"{name} must be a whole number from {low} up, not {value!r}.")
         if self.tiles > _MOST_TILES:
             raise InputError(

@@ -13,16 +13,16 @@ from ranksplit.video.grid import Grid
 
 _DEPTHS = 20  # Steps of darkening, from twice as bright to a sixth as bright.
 _TINTS = (np.float32(3), np.float32(7))  # Grey levels of chroma that part three kinds of tint.
-_MEMORY = 0.995
+_MEMORY = 0.995  # Votes last for about 200 frames with objects in them.
 _PRIOR, _PRIOR_VOTES = 0.4, 20.0  # In colour footage, a slight untinted darkening is a shadow.
 # The agreement at which shadow and object are as likely, for each kind of tint. Noise keeps that of
 # a deep shadow far below one, whereas tinted light is rare enough to need better proof.
 _SHADOW = np.repeat([0.15, 0.22, 0.5], _DEPTHS)
-_STEEPNESS, _LEAST = 4.0, -0.5
+_STEEPNESS, _LEAST = 4.0, -0.5  # A shadow's score stays mild, so that an object can enclose it.
 _FLAT, _ROUGH = np.float32(0.05), np.float32(35)  # Shadow is smooth, to this share of the luma.
 _FAINT, _CLEAR = np.float32(0.015), np.float32(0.05)  # Slopes of log luma, for each cell.
 _KEPT, _KEPT_VOTES = 0.55, 5.0  # The share of texture that light keeps, and the margin of proof.
-_LIFT = np.float32(4)
+_LIFT = np.float32(4)  # Added to luma before dividing by it.
 
 
 def only_light(agreed: np.ndarray, votes: np.ndarray) -> np.ndarray:
@@ -35,9 +35,10 @@ class Shadows:
 
     def __init__(self, grid: Grid, colour: bool) -> None:
         self.grid = grid
-        self.votes = np.zeros((2, 3 * _DEPTHS))
+        self._votes = np.zeros((2, 3 * _DEPTHS))
         self._prior = np.zeros(3 * _DEPTHS)
-        self._prior[5:9] = colour * _PRIOR * _PRIOR_VOTES
+        slight = slice(5, 9)  # From no darkening to a third.
+        self._prior[slight] = colour * _PRIOR * _PRIOR_VOTES
 
     def agreement(self, x: np.ndarray, background: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` with each cell's weighted agreement, and the weight: how textured it is."""
@@ -61,10 +62,10 @@ class Shadows:
         kinds = np.empty(grid.cells, np.uint8)
         _kinds(x, background, kinds)
         inner = np.flatnonzero(~grid.widen(grid.widen(~changed)) & ~resting)
-        self.votes *= _MEMORY
-        for votes, plane in zip(self.votes, agreement, strict=True):
+        self._votes *= _MEMORY
+        for votes, plane in zip(self._votes, agreement, strict=True):
             votes += np.bincount(kinds[inner], plane[inner], len(votes))
-        shares = (self.votes[0] + self._prior) / (self.votes[1] + _PRIOR_VOTES)
+        shares = (self._votes[0] + self._prior) / (self._votes[1] + _PRIOR_VOTES)
         limits = np.maximum(_STEEPNESS * (1 - shares / _SHADOW), _LEAST).astype(np.float32)
         _limit(limits, kinds, texture, x[0], score)
 

@@ -67,7 +67,8 @@ class BackgroundSubtractor:
             grey=grey,
             live=True,
         )
-        self.clear()
+        self._live: Live | None = None
+        self._last: Separated | None = None
 
     def apply(
         self, image: np.ndarray, fgmask: np.ndarray | None = None, learningRate: float = -1
@@ -94,8 +95,7 @@ class BackgroundSubtractor:
                 self._live.watcher = None
         self._last = self._live.step(from_image(image), learn=learningRate != 0)
         self._colour = image.ndim == 3
-        mask = self._last.mask
-        return _into(fgmask, mask)
+        return _into(fgmask, self._last.mask)
 
     def getBackgroundImage(self, backgroundImage: np.ndarray | None = None) -> np.ndarray | None:
         """The last frame without its objects, BGR or grey like it; None before the first frame."""
@@ -106,8 +106,7 @@ class BackgroundSubtractor:
 
     def clear(self) -> None:
         """Forget every frame seen so far."""
-        self._live: Live | None = None
-        self._last: Separated | None = None
+        self._live = self._last = None
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

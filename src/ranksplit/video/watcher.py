@@ -59,7 +59,7 @@ class Watcher:
         cells = grid.shrink(empty)
         watcher = cls(grid, cells - ZERO, settings, learned)
         watcher.step(empty, cells)
-        watcher.scene.noise.settled += _GIVEN_FRAMES
+        watcher.scene.low_rank.settled += _GIVEN_FRAMES
         return watcher
 
     @property
