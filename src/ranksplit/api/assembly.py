@@ -45,6 +45,7 @@ def assemble(
         dtype=matrix.given,
         labels=matrix.labels,
         masked=matrix.masked,
+        restore=matrix.restore,
     )
     return Decomposition(
         method=method,

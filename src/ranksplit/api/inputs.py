@@ -1,13 +1,15 @@
 """Whatever a user passes as X, checked and turned so that it is tall."""
 
+import functools
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import array_api_compat
 import numpy as np
 
-from ranksplit.support.arrays import Array, beside, namespace
+from ranksplit.support.arrays import Array, beside, namespace, to_host
 from ranksplit.support.errors import InputError
 from ranksplit.support.frames import Labels, unwrap
 
@@ -19,7 +21,8 @@ class Matrix:
     """The user's array, untouched, with what is needed to solve it and to dress the result.
 
     `kind` is "numpy", "stored" (on disk), "device" or "dask". `work` is the dtype of the solve,
-    and `given` that of the result. When `flipped`, the solve runs on the transpose.
+    and `given` that of the result. When `flipped`, the solve runs on the transpose. `restore` turns a
+    NumPy result back into the input's kind, where that was solved through NumPy.
     """
 
     values: Array
@@ -31,6 +34,7 @@ class Matrix:
     flipped: bool
     labels: Labels | None = None
     masked: bool = False
+    restore: Callable[[np.ndarray], Array] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,12 +58,11 @@ def as_matrix(X: Any, mask: Any = None, absent: Absent = None) -> Matrix:
     values, labels = unwrap(X)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
         values = _densified(values, absent)
+    values, restore = _through_numpy(values)
     kind, masked = _kind(values), isinstance(values, np.ma.MaskedArray)
     hidden = np.ma.getmask(values) if masked else np.ma.nomask
     if kind == "numpy":
         values = _as_numbers(values)
-    if array_api_compat.is_torch_array(values):
-        values = values.detach()
     _check_shape(tuple(values.shape))
     work, given, precision = _dtypes(values)
     if mask is not None:
@@ -67,14 +70,32 @@ def as_matrix(X: Any, mask: Any = None, absent: Absent = None) -> Matrix:
     if hidden is not np.ma.nomask:
         mask = hidden if mask is None else mask | hidden
     flipped = values.shape[0] < values.shape[1]
-    return Matrix(values, mask, kind, work, given, precision, flipped, labels, masked)
+    return Matrix(values, mask, kind, work, given, precision, flipped, labels, masked, restore)
+
+
+def _through_numpy(values: Any) -> tuple[Any, Callable[[np.ndarray], Array] | None]:
+    """The thread engine is the fastest for a CPU tensor, and for a Dask array with no cluster."""
+    if array_api_compat.is_torch_array(values):
+        torch, values = sys.modules["torch"], values.detach()
+        if values.device.type == "cpu" and values.dtype != torch.bfloat16:
+            return values.numpy(force=True), torch.from_numpy
+    if array_api_compat.is_dask_array(values) and not _has_cluster():
+        return values, functools.partial(sys.modules["dask.array"].from_array, name=False)
+    return values, None
+
+
+def _has_cluster() -> bool:
+    try:
+        return bool(sys.modules["distributed"].get_client())
+    except (KeyError, ValueError):
+        return False
 
 
 def _kind(values: Any) -> str:
     if isinstance(values, np.memmap) or type(values).__module__.startswith("zarr"):
         return "stored"
     if array_api_compat.is_dask_array(values):
-        return "dask"
+        return "dask" if _has_cluster() else "stored"
     on_device = array_api_compat.is_array_api_obj(values)
     return "device" if on_device and not isinstance(values, np.ndarray | np.generic) else "numpy"
 
@@ -116,8 +137,8 @@ def _dtypes(values: Array) -> tuple[np.dtype, Any, float]:
 
 
 def _checked_mask(mask: Any, values: Array, kind: str) -> Array:
-    if _kind(mask) == "numpy":
-        mask = np.asarray(mask)
+    if _kind(mask) == "numpy" or (kind != "device" and _kind(mask) == "device"):
+        mask = to_host(mask)
     if tuple(mask.shape) != tuple(values.shape) or "bool" not in str(mask.dtype):
         raise InputError(
             f"mask must be a boolean array of X's shape {tuple(values.shape)}, True where an entry "

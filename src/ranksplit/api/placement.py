@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ranksplit.api.inputs import Matrix
 from ranksplit.engines.base import BaseEngine
 from ranksplit.engines.threads import ThreadEngine
@@ -47,7 +49,7 @@ def engine_for(matrix: Matrix, resources: Resources, *, pack: bool) -> BaseEngin
     what = f"Splitting a {matrix.shape[0]:,} x {matrix.shape[1]:,} matrix"
     remedy = "use float32, or give memory= (--memory) to keep the state on disk"
     require_memory(_STATE * size, what, remedy, budget)
-    values, mask = values[...], None if mask is None else mask[...]
+    values, mask = np.asarray(values), None if mask is None else np.asarray(mask)
     if matrix.flipped:
         values, mask = values.T, None if mask is None else mask.T
     pack = pack and _COMFORT * size <= budget

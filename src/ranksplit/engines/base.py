@@ -1,6 +1,7 @@
 """What the engines share: moving small inputs in, adding partials, and the result's parts."""
 
 import functools
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -55,6 +56,26 @@ class BaseEngine(ABC):
             return value._make(items) if hasattr(value, "_make") else tuple(items)
         # A NumPy scalar would widen float32 blocks, and other libraries refuse it.
         return value.item() if isinstance(value, np.generic) else value
+
+
+class OrderedSum:
+    """Adds partials in the order of their numbers, whichever thread finishes first.
+
+    The order makes the result the same for any number of threads.
+    """
+
+    def __init__(self) -> None:
+        self.total: Partials = {}
+        self._early: dict[int, Partials] = {}
+        self._next, self._lock = 0, threading.Lock()
+
+    def add(self, number: int, partials: Partials) -> None:
+        with self._lock:
+            self._early[number] = partials
+            while self._next in self._early:
+                ready = self._early.pop(self._next)
+                self.total = _add(self.total, ready) if self._next else ready
+                self._next += 1
 
 
 def add_partials(partials: Iterable[Partials]) -> Partials:

@@ -1,19 +1,20 @@
 """The engine for a NumPy array in memory: cache-sized tiles on a pool of threads."""
 
-from itertools import pairwise
+import functools
+import threading
 from typing import Any, Self
 
 import numpy as np
 
-from ranksplit.engines.base import BaseEngine, add_partials
+from ranksplit.engines.base import BaseEngine, OrderedSum
 from ranksplit.kernels import portable
 from ranksplit.support.arrays import Array
 from ranksplit.support.threads import Workers
 from ranksplit.sweeps.block import Block, Partials, Sweep
+from ranksplit.sweeps.products import ROW_MULTIPLE
 
-_TILE_BYTES = 512 << 10  # A tile and its scratch copy stay in a core's own cache.
-_TILE_ROWS = 256  # Fewer rows than this make the matrix products inefficient.
-_GROUPS = 32  # Tiles are summed in fixed groups, so the result does not depend on the threads.
+_TILE_BYTES = 1 << 20  # About a core's own cache; in smaller tiles Python's overhead shows.
+_TILE_ROWS = 128  # Fewer rows than this make the matrix products inefficient.
 _COMPILE_FROM = 5000  # Below this many entries, loading Numba costs more than it could save.
 
 
@@ -22,6 +23,7 @@ class ThreadEngine(BaseEngine):
 
     A tile that is not contiguous in the working dtype is copied on every sweep, or with `pack`
     once, which is faster and costs a copy of the matrix. `mask` is True where unobserved.
+    `start` is the number of the first row, when the array is part of a larger one.
     """
 
     def __init__(
@@ -35,38 +37,36 @@ class ThreadEngine(BaseEngine):
         start: int = 0,
     ) -> None:
         self.shape, self.dtype = matrix.shape, dtype
-        self._matrix, self._mask, self._pack, self._start = matrix, mask, pack, start
-        self._workers = Workers(n_jobs)
-        rows, columns = self.shape
-        strides = getattr(matrix, "strides", (1, 0))
-        self._order: Any = "F" if 0 < abs(strides[0]) < abs(strides[1]) else "C"
-        height = max(_TILE_ROWS, _TILE_BYTES // (columns * dtype.itemsize))
-        # An even number of tiles keeps two threads equally busy.
-        count = 1 if rows < 1.5 * height else 2 * round(rows / height / 2 + 0.01)
-        self._tiles = [slice(*ends) for ends in pairwise(np.linspace(0, rows, count + 1, dtype=int).tolist())]
-        self._groups = np.array_split(np.arange(count), min(count, _GROUPS))
-        self._states: list[dict[str, Array]] = [{} for _ in self._tiles]
+        self._matrix, self._mask, self._start = matrix, mask, start
+        self._workers, self._local = Workers(n_jobs), threading.local()
+        self._order: Any = "F" if 0 < abs(matrix.strides[0]) < abs(matrix.strides[1]) else "C"
+        self._cut_into_tiles()
+        # One allocation gets huge pages, which are far cheaper to touch than many small ones.
+        self._dense = np.empty(matrix.size, dtype)
+        self._states = [{"dense": self._tile_of(self._dense, rows)} for rows in self._tiles]
+        in_place = mask is None and matrix.dtype == dtype and matrix.flags.c_contiguous
+        self._copy = np.empty(matrix.size, dtype) if pack and not in_place else None
         self._packed: dict[int, np.ndarray] = {}
-        self._kernels = _kernels_for(dtype, rows * columns)
 
     def __enter__(self) -> Self:
         self._workers.__enter__()
-        self._allocate()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._workers.__exit__(*error)
-        self._workers = Workers(self._workers.count)
         self._matrix = self._mask = self._copy = None
-        self._packed = {}
+        self._packed, self._local = {}, threading.local()
 
     def sweep_blocks(self, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
-        def visit(group: np.ndarray) -> Partials:
+        partials = OrderedSum()
+
+        def visit(index: int) -> None:
             # Infinities in the input are routine here. The driver checks what comes out.
             with np.errstate(all="ignore"):
-                return add_partials(self._visit(index, sweep, inputs) for index in group)
+                partials.add(index, self._visit(index, sweep, inputs))
 
-        return add_partials(self._workers.map(visit, self._groups))
+        self._workers.map(visit, range(len(self._tiles)))
+        return partials.total
 
     def collect(self, name: str) -> np.ndarray:
         if name != "dense":
@@ -79,19 +79,36 @@ class ThreadEngine(BaseEngine):
             workers.map(lambda pair: np.copyto(whole[pair[0]], pair[1][name]), pairs)
         return whole
 
-    def _allocate(self) -> None:
-        # One allocation gets huge pages, which are far cheaper to touch than many small ones.
-        self._dense = np.empty(self.shape[0] * self.shape[1], self.dtype)
-        self._copy = np.empty_like(self._dense) if self._pack else None
-        for state, rows in zip(self._states, self._tiles, strict=True):
-            state["dense"] = self._tile_of(self._dense, rows)
+    def _cut_into_tiles(self, most_bytes: float = np.inf) -> None:
+        """An even number of tiles keeps two threads equally busy."""
+        (rows, columns), self._kernels = self.shape, portable
+        row_bytes = columns * self.dtype.itemsize
+        # Scratch tiles stay a small share of a small matrix.
+        wanted = np.clip(rows * row_bytes / 24, _TILE_BYTES / 2, _TILE_BYTES)
+        height = min(max(_TILE_ROWS, wanted / row_bytes), most_bytes / row_bytes)
+        count = 1 if rows < 1.5 * height else 2 * max(1, round(rows / height / 2))
+        multiple = ROW_MULTIPLE if count > 1 and height >= ROW_MULTIPLE else 1
+        height = -(-rows // (count * multiple)) * multiple
+        self._tiles = [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
+        if self.dtype.kind != "c" and rows * columns >= _COMPILE_FROM:
+            from ranksplit.kernels import compiled
+
+            self._kernels = compiled
 
     def _visit(self, index: int, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         raw = self._packed[index] if index in self._packed else self._read(index)
         return sweep(self._block(index, raw, self._states[index]), *inputs)
 
     def _block(self, index: int, raw: np.ndarray, state: dict[str, Array]) -> Block:
-        return Block(raw, self._start + self._tiles[index].start, state, self._kernels)
+        room = functools.partial(self._scratch, index)
+        return Block(raw, self._start + self._tiles[index].start, state, self._kernels, room)
+
+    def _scratch(self, index: int, name: str) -> np.ndarray:
+        """An array shaped like the tile, which belongs to the calling thread."""
+        rows, own = self._tiles[index], vars(self._local)
+        if name not in own:
+            own[name] = np.empty(self._tiles[0].stop * self.shape[1], self.dtype)
+        return self._tile_of(own[name], slice(0, rows.stop - rows.start))
 
     def _read(self, index: int) -> np.ndarray:
         rows = self._tiles[index]
@@ -100,7 +117,7 @@ class ThreadEngine(BaseEngine):
             self._packed[index] = source
             return source
         if self._copy is None:
-            tile = np.empty(source.shape, self.dtype, self._order)
+            tile = self._scratch(index, "raw")
         else:
             tile = self._packed[index] = self._tile_of(self._copy, rows)
         return fill_tile(tile, source, None if self._mask is None else self._mask[rows])
@@ -116,11 +133,3 @@ def fill_tile(tile: np.ndarray, source: np.ndarray, mask: np.ndarray | None) -> 
     if mask is not None:
         np.copyto(tile, np.nan, where=mask)
     return tile
-
-
-def _kernels_for(dtype: np.dtype, entries: int) -> Any:
-    if dtype.kind == "c" or entries < _COMPILE_FROM:
-        return portable
-    from ranksplit.kernels import compiled
-
-    return compiled

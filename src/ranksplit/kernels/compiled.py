@@ -6,7 +6,7 @@ in an array of the tile's dtype, which keeps float32 arithmetic from being widen
 
 import numpy as np
 
-from ranksplit.kernels.rules import SHARP, SOFT, Blend, Sums, Threshold
+from ranksplit.kernels.rules import SHARP, SOFT, Blend, Threshold
 from ranksplit.support.jit import jit
 
 _RUN = 4096  # Entries summed at the tile's precision before the sum moves to float64.
@@ -15,15 +15,16 @@ _RUN = 4096  # Entries summed at the tile's precision before the sum moves to fl
 def advance(
     x: np.ndarray, e: np.ndarray, low: np.ndarray, old: Threshold, new: Threshold, blend: Blend
 ) -> tuple[np.ndarray, np.ndarray]:
-    sums = np.zeros(len(Sums._fields))
-    settings = _settings(x, old.level, new.level, new.gain, *blend)
-    _advance(_readable(x), e.ravel("K"), low.ravel("K"), settings, old.rule, new.rule, sums)
+    sums, sharp = np.zeros(5), (old.rule == SHARP, new.rule == SHARP)
+    settings = _settings(x, old.level, new.level, new.gain, *blend, *sharp)
+    kernel = _advance_soft if new.rule == SOFT else _advance_robust
+    kernel(_readable(x), e.ravel("K"), low.ravel("K"), settings, sums)
     return low, sums
 
 
 def target(x: np.ndarray, e: np.ndarray, out: np.ndarray, threshold: Threshold, base: float) -> np.ndarray:
-    settings = _settings(x, threshold.level, threshold.gain, base)
-    _target(_readable(x), e.ravel("K"), out.ravel("K"), settings, threshold.rule)
+    settings = _settings(x, threshold.level, threshold.gain, base, threshold.rule)
+    _target(_readable(x), e.ravel("K"), out.ravel("K"), settings)
     return out
 
 
@@ -51,68 +52,91 @@ def _readable(x: np.ndarray) -> np.ndarray:
 
 
 @jit
-def _kept(a: float, level: float, rule: int, one: float) -> tuple[float, float]:
-    """C and C/a for a finite a; the second is not needed for the soft rule."""
-    if rule == SOFT:
-        c = level if a > level else a
-        return (-level if c < -level else c), one
-    weight = level / abs(a) if abs(a) > level else one
-    weight *= weight
-    weight *= weight if rule == SHARP else one
-    return a * weight, weight
+def _clip(a: float, level: float) -> float:
+    c = level if a > level else a
+    return -level if c < -level else c
 
 
 @jit
-def _advance(
-    xs: np.ndarray,
-    es: np.ndarray,
-    lows: np.ndarray,
-    settings: np.ndarray,
-    old_rule: int,
-    rule: int,
-    sums: np.ndarray,
+def _weight(a: float, level: float, sharp: bool, one: float) -> float:
+    """C/a under the garrote, or under the sharp rule."""
+    weight = level / abs(a) if abs(a) > level else one
+    weight *= weight
+    return weight * weight if sharp else weight
+
+
+@jit
+def _advance_soft(
+    xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarray, sums: np.ndarray
 ) -> None:
     zero, one, infinity, old_level = settings[0], settings[1], settings[2], settings[3]
     level, gain, relax, carry = settings[4], settings[5], settings[6], settings[7]
     for start in range(0, len(xs), _RUN):
-        change = infeasibility = sparse_change = kept = mass = count = squares = weights = zero
+        infeasibility = sparse_change = kept = mass = count = zero
         for i in range(np.uint64(start), np.uint64(min(start + _RUN, len(xs)))):
             x, e, low = xs[i], es[i], lows[i]
             seen = abs(x) < infinity
-            c, _ = _kept(x - e if seen else zero, old_level, old_rule, one)
+            c = _clip(x - e if seen else zero, old_level)
             e_new = low + (one - relax) * (e + c - low) - carry * c
             a = x - e_new if seen else zero
-            c_new, weight = _kept(a, level, rule, one)
-            es[i] = e_new
-            lows[i] = e_new + gain * c_new
-            step, miss, outlier = e_new - e, e_new - low + c_new, abs(a) > level
-            change += step * step
+            c_new = _clip(a, level)
+            es[i], lows[i] = e_new, e_new + gain * c_new
+            miss, step = e_new + c_new - low, e_new + c_new - (e + c)
             infeasibility += miss * miss
-            sparse_change += (step + c_new - c) * (step + c_new - c)
+            sparse_change += step * step
             kept += c_new * c_new
             mass += abs(a - c_new)
-            count += one if outlier else zero
-            squares += zero if outlier else a * a
-            weights += weight if outlier else zero
-        sums[0] += change
-        sums[1] += infeasibility
-        sums[2] += sparse_change
-        sums[3] += kept
+            count += one if abs(a) > level else zero
+        sums[0] += kept
+        sums[1] += count
+        sums[2] += infeasibility
+        sums[3] += sparse_change
         sums[4] += mass
-        sums[5] += count
-        sums[6] += squares
-        sums[7] += weights
 
 
 @jit
-def _target(
-    xs: np.ndarray, es: np.ndarray, out: np.ndarray, settings: np.ndarray, rule: int
+def _advance_robust(
+    xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarray, sums: np.ndarray
 ) -> None:
+    zero, one, infinity, old_level = settings[0], settings[1], settings[2], settings[3]
+    level, gain, relax, carry = settings[4], settings[5], settings[6], settings[7]
+    was_sharp, sharp = settings[8] > zero, settings[9] > zero
+    for start in range(0, len(xs), _RUN):
+        change = kept = count = squares = weights = zero
+        for i in range(np.uint64(start), np.uint64(min(start + _RUN, len(xs)))):
+            x, e, low = xs[i], es[i], lows[i]
+            seen = abs(x) < infinity
+            a = x - e if seen else zero
+            c = a * _weight(a, old_level, was_sharp, one)
+            e_new = low + (one - relax) * (e + c - low) - carry * c
+            a = x - e_new if seen else zero
+            weight, outlier = _weight(a, level, sharp, one), abs(a) > level
+            c = a * weight
+            es[i], lows[i] = e_new, e_new + gain * c
+            change += (e_new - e) * (e_new - e)
+            kept += c * c
+            count += one if outlier else zero
+            squares += zero if outlier else c * c
+            weights += weight if outlier else zero
+        sums[0] += kept
+        sums[1] += count
+        sums[2] += change
+        sums[3] += squares
+        sums[4] += weights
+
+
+@jit
+def _target(xs: np.ndarray, es: np.ndarray, out: np.ndarray, settings: np.ndarray) -> None:
     zero, one, infinity = settings[0], settings[1], settings[2]
-    level, gain, base = settings[3], settings[4], settings[5]
-    for i in range(len(xs)):
-        x, e = xs[i], es[i]
-        out[i] = base * e + gain * _kept(x - e if abs(x) < infinity else zero, level, rule, one)[0]
+    level, gain, base, rule = settings[3], settings[4], settings[5], settings[6]
+    if rule == SOFT:
+        for i in range(len(xs)):
+            a = xs[i] - es[i] if abs(xs[i]) < infinity else zero
+            out[i] = base * es[i] + gain * _clip(a, level)
+    else:
+        for i in range(len(xs)):
+            a = xs[i] - es[i] if abs(xs[i]) < infinity else zero
+            out[i] = base * es[i] + gain * a * _weight(a, level, rule == SHARP, one)
 
 
 @jit

@@ -10,7 +10,7 @@ from ranksplit.support.arrays import Array, double, namespace
 def advance(
     x: Array, e: Array, low: Array, old: Threshold, new: Threshold, blend: Blend
 ) -> tuple[Array, Array]:
-    """Blend a new L into E, in place. Returns the next target Z, and `Sums` as an array."""
+    """Blend a new L into E, in place. Returns the next target Z, and the rule's sums."""
     xp = namespace(x)
     c = kept(residual(x, e), old.level, old.rule)
     e_new = low + (1 - blend.relax) * (e + c - low) - blend.carry * c
@@ -18,16 +18,11 @@ def advance(
     size = xp.abs(a)
     weight, outlier = _weight(size, new.level, new.rule), size > new.level
     c_new, step = a * weight, e_new - e
-    sums = _totals(
-        xp.abs(step) ** 2,
-        xp.abs(e_new - low + c_new) ** 2,
-        xp.abs(step + c_new - c) ** 2,
-        (size * weight) ** 2,
-        size * (1 - weight),
-        xp.astype(outlier, size.dtype),
-        xp.where(outlier, 0.0, size) ** 2,
-        xp.where(outlier, weight, 0.0),
-    )
+    if new.rule == SOFT:
+        own = (xp.abs(e_new + c_new - low) ** 2, xp.abs(step + c_new - c) ** 2, size * (1 - weight))
+    else:
+        own = (xp.abs(step) ** 2, xp.where(outlier, 0.0, size) ** 2, xp.where(outlier, weight, 0.0))
+    sums = _totals((size * weight) ** 2, xp.astype(outlier, size.dtype), *own)
     e[...] = e_new
     return e_new + new.gain * c_new, sums
 

@@ -26,14 +26,21 @@ class Blend(NamedTuple):
     carry: float
 
 
-class Sums(NamedTuple):
-    """What one step measures. All are sums over entries; a prime marks the new value."""
+class SoftSums(NamedTuple):
+    """What a step under the soft rule measures, summed over entries. A prime marks a new value."""
 
-    change: float  # |E' - E|^2
+    kept: float  # |C'|^2
+    outliers: float  # 1 where |a'| > t
     infeasibility: float  # |X - L - S'|^2
     sparse_change: float  # |S' - S|^2
-    kept: float  # |C'|^2
     sparse_mass: float  # |S'|
+
+
+class Sums(NamedTuple):
+    """What a step under the other rules measures."""
+
+    kept: float  # |C'|^2
     outliers: float  # 1 where |a'| > t
+    change: float  # |E' - E|^2
     inlier_squares: float  # |a'|^2 where |a'| <= t
     outlier_weight: float  # C'/a' where |a'| > t

@@ -17,7 +17,7 @@ class Parts:
     """L = left @ right, as the solver left it: rotating first could blur a column of small units.
 
     `left @ to_scores` and `to_components @ right` are its SVD. `gaps` holds the rows and the
-    columns that were never observed. `dtype`, `labels` and `masked` describe the input.
+    columns that were never observed. The last four fields describe the input.
     """
 
     left: Array
@@ -31,6 +31,7 @@ class Parts:
     dtype: Any = None
     labels: Labels | None = None
     masked: bool = False
+    restore: Callable[[np.ndarray], Array] | None = None
 
     @cached_property
     def sparse(self) -> Array:
@@ -45,10 +46,10 @@ class Parts:
         return self.multiply(_blanked(self.left, self.gaps[0]), right)
 
     def scores(self) -> Array:
-        return _blanked(self.left, self.gaps[0]) @ _like(self.to_scores, self.left)
+        return self._restored(_blanked(self.left, self.gaps[0]) @ _like(self.to_scores, self.left))
 
     def components(self) -> Array:
-        return _like(self.to_components, self.right) @ self.right
+        return self._restored(_like(self.to_components, self.right) @ self.right)
 
     def dressed(self, dense: Array) -> Array:
         """A dense part as the kind of thing that came in."""
@@ -56,7 +57,10 @@ class Parts:
             dense = namespace(dense).astype(dense, self.dtype)
         if self.masked:
             return np.ma.masked_array(dense, np.isnan(dense))
-        return dense if self.labels is None else self.labels.wrap(dense)
+        return self._restored(dense) if self.labels is None else self.labels.wrap(dense)
+
+    def _restored(self, array: Array) -> Array:
+        return array if self.restore is None else self.restore(array)
 
     def __getstate__(self) -> dict[str, Any]:
         """For sending between processes: the builders' results travel in their place."""
@@ -66,7 +70,8 @@ class Parts:
 
 
 def _like(small: np.ndarray, array: Array) -> Array:
-    return namespace(array).astype(beside(small, array), array.dtype)
+    placed = beside(np.ascontiguousarray(small), array)
+    return namespace(placed).astype(placed, array.dtype)
 
 
 def _blanked(factor: Array, rows: np.ndarray) -> Array:

@@ -54,7 +54,7 @@ class GoDec:
         self.factors = self._start()
         size = math.sqrt(self.facts.observed)
         eps = float(np.finfo(self.engine.dtype).eps)
-        exact = size * max(min(settings.tol, 1e-9) * self.facts.spread, 4 * eps * self.facts.magnitude)
+        exact = size * max(min(settings.tol, 1e-9) * self.facts.spread, 20 * eps * self.facts.magnitude)
         if settings.start is None:
             # Clipping the largest entries keeps a huge outlier from taking one of the r directions.
             self._alternate(self._clipping_level(), True, _FIRST_POWER)
@@ -68,7 +68,11 @@ class GoDec:
             objective = squares + (2 * self.lam * mass if self.soft else surplus)
             self.noise = math.sqrt(squares) / size
             gain, last = 1 - objective / last if last else 0.0, objective
-            done = settings.tol > 0 and (abs(gain) < settings.tol or math.sqrt(squares) <= exact)
+            still = settings.tol > 0 and abs(gain) < settings.tol
+            # A standstill counts only at the exact threshold.
+            self.largest.insist |= still
+            done = still and (self.soft or self.largest.exact)
+            done |= settings.tol > 0 and math.sqrt(squares) <= exact
             residual = math.sqrt(squares) / (float(np.linalg.norm(self.values)) or 1.0)
             share = count / self.facts.observed
             yield Step(residual, self.factors.rank, share, float(objective) / unit / unit), done

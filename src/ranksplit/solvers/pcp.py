@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranksplit.kernels.rules import SOFT, Blend, Sums, Threshold
+from ranksplit.kernels.rules import SOFT, Blend, SoftSums, Threshold
 from ranksplit.results.history import Step
 from ranksplit.solvers.certificate import duality_gap
 from ranksplit.solvers.outcome import Outcome, conclude
@@ -46,8 +46,8 @@ class PrincipalComponentPursuit:
         self.lam = settings.lam or 1 / math.sqrt(engine.shape[0])
         self.eps = float(np.finfo(engine.dtype).eps)
         self.subspace = Subspace(engine, rng)
-        schedule = Balanced if settings.rho is None else Fixed
-        self.schedule = schedule(settings.rho, settings.tol, self.eps)
+        rho, tol = settings.rho, settings.tol
+        self.schedule = Balanced(tol) if rho is None else Fixed(rho, tol)
         self.values = np.empty(0)  # The singular values of L.
 
     def steps(self) -> Iterator[tuple[Step, bool]]:
@@ -67,13 +67,13 @@ class PrincipalComponentPursuit:
             measured = self.engine.run(
                 iteration.advance, self.low_rank, old, self.threshold, blend, probe
             )
-            sums, before = Sums(*measured["sums"]), self.values
+            sums, before = SoftSums(*measured["sums"].tolist()), self.values
             self._shrink(measured, probe, mu_next)
             progress = self._progress(sums, before)
             growth = self.schedule.update(progress)
-            objective = (before.sum() + self.lam * sums.sparse_mass) / self.facts.unit
+            objective = (float(before.sum()) + self.lam * sums.sparse_mass) / self.facts.unit
             share = sums.outliers / self.facts.observed
-            self.mu = mu
+            self.mu, self.miss = mu, math.sqrt(sums.infeasibility)
             yield Step(progress.primal, len(before), share, objective), self.schedule.done
 
     def finish(self) -> Outcome:
@@ -81,11 +81,16 @@ class PrincipalComponentPursuit:
         if isinstance(factors, Filter):
             self.engine.run(iteration.freeze, self.unfolded)
             factors = Factors(np.eye(len(self.values), dtype=self.right.dtype), self.right)
+        cut = Cut(0.0)  # Short of exact recovery S is dense anyway, and this makes L + S exactly X.
+        if self.schedule.sparse:
+            # Singular values and outliers of the size of the residual are not yet known to exist.
+            blur = self.miss if self.schedule.done else 0.0
+            self.values = self.values[self.values > 3 * blur]
+            factors = Factors(factors.mix[:, : len(self.values)], factors.right[: len(self.values)])
+            cut = Cut(self.threshold.level + 3 * blur, by_state=True)
         gap = duality_gap(self.engine, factors, self.values, self.threshold, self.lam, self.rng)
         details = {"lam": self.lam, "mu": self.mu * self.facts.unit, "duality_gap": gap}
         details["rank_capped"] = len(self.values) == self.settings.max_rank < self.engine.shape[1]
-        # Short of exact recovery S is dense anyway, and taking all of X - L makes L + S exactly X.
-        cut = Cut(self.threshold.level, by_state=True) if self.schedule.sparse else Cut(0.0)
         return conclude(self.engine, self.facts, factors, cut, 0.0, details)
 
     def _first_penalty(self) -> float:
@@ -128,7 +133,7 @@ class PrincipalComponentPursuit:
         if 2 * len(values) > len(mix):  # One square product is then cheaper than two thin ones.
             self.low_rank = Filter(mix @ self.right, None, self.threshold)
 
-    def _progress(self, sums: Sums, values: np.ndarray) -> Progress:
+    def _progress(self, sums: SoftSums, values: np.ndarray) -> Progress:
         (m, n), rank = self.engine.shape, len(values)
         size = math.sqrt(m * n)
         # Measured against L, not X, which outliers may dominate; and not against a huge offset.
@@ -137,7 +142,7 @@ class PrincipalComponentPursuit:
         return Progress(
             primal=math.sqrt(sums.infeasibility) / scale,
             dual=math.sqrt(sums.sparse_change / sums.kept) if sums.kept else 0.0,
-            change=math.sqrt(sums.change) / scale,
+            step=math.sqrt(sums.sparse_change) / scale,
             filled=(sums.outliers + rank * (m + n - rank)) / self.facts.observed,
             rounding=self.eps * whole / scale,
         )

@@ -1,39 +1,82 @@
 """Schedules for PCP's penalty mu, and when each is done."""
 
+import math
 from typing import NamedTuple
-P=dict(g=1.5,hi=30.,lo=3.,relax=1.6,erelax=1.0,ehi=10,gmax=2.0,pw=.5)
+
+_EXACT_TOL = 2e-7
+_DISTANCE = 6.5e-4  # The estimated distance to the optimum at which L is safely within 1e-3.
+_BALANCE = 15.0  # The dual residual over the primal one at which convergence is fastest.
+_HASTE, _HASTY = 1.5, 15  # It is higher by this much for about this many first iterations.
+_MOST_GROWTH = 2.0
+_RELAX = 1.75
+_SPARSE = 0.55  # With S and L using less than this share of the entries, recovery may be exact.
+_POLISH = 120  # Iterations allowed for that, after L is known to be near the optimum.
+_WINDOW = 4
+
 
 class Progress(NamedTuple):
-    primal: float
-    dual: float
-    change: float
-    filled: float
-    rounding: float
+    """One iteration, relative to the size of L unless said otherwise."""
+
+    primal: float  # ||X - L - S||
+    dual: float  # mu ||S' - S|| / ||Y||
+    step: float  # ||S' - S||
+    filled: float  # S's non-zeros and L's parameters, over the observed entries
+    rounding: float  # The least residual that the dtype can show
 
 
 class Fixed:
-    relax = 1.0
-    sparse = True
+    """The classic schedule: mu grows by rho until the primal residual is small."""
 
-    def __init__(self, rho, tol, eps) -> None:
-        self.first_growth, self.tol, self.done = rho, tol, False
+    relax, sparse, done = 1.0, True, False
+
+    def __init__(self, rho: float, tol: float | None) -> None:
+        self.first_growth, self.tol, self.grown = rho, tol, 1.0
 
     def update(self, now: Progress) -> float:
+        """The factor by which mu grows next."""
         self.done = now.primal < (max(1e-7, 10 * now.rounding) if self.tol is None else self.tol)
-        return self.first_growth
+        self.grown *= self.first_growth
+        return self.first_growth if self.grown * now.rounding < 1 else 1.0
 
 
 class Balanced:
-    FIRST_LEVEL = 2.0
-    def __init__(self, rho, tol, eps) -> None:
-        self.first_growth, self.tol, self.done = 1.5, tol, False
-        self.relax=1.0; self.sparse=False; self.last=1.5
-    def update(self, now):
-        self.now=now
-        self.sparse=now.filled<.85
-        self.relax=P['erelax'] if self.sparse else P['relax']
-        hi=P['ehi'] if self.sparse else P['hi']
-        q=hi*now.primal/max(now.dual,1e-300)/self.last
-        g=min(P['gmax'],q**P['pw']) if q>1 else 1/1.5 if q<1/P['lo']/3 else 1.0
-        self.last=g; self.done = (now.primal<max(1e-7,10*now.rounding) or (not self.sparse and now.primal<3e-5 and now.dual<2e-3))
-        return g
+    """mu follows the balance of the two residuals, so the iteration cannot freeze early."""
+
+    FIRST_LEVEL = 2.0  # The first entry threshold, in typical entries.
+    first_growth, relax, sparse, done = 1.5, 1.0, False, False
+
+    def __init__(self, tol: float | None) -> None:
+        self.tol, self.growth = tol, self.first_growth
+        self.steps: list[float] = []
+        self.near_for = 0
+
+    def update(self, now: Progress) -> float:
+        """The factor by which mu grows next."""
+        self.steps.append(math.hypot(now.primal, now.step))
+        self.sparse = now.filled < _SPARSE or (now.filled < 0.85 and self._rate() < 0.7)
+        # Over-relaxation speeds the slow, dense case and slows the linear rate of exact recovery.
+        self.relax = 1.0 if now.filled < 0.4 and self._rate() < 0.8 else _RELAX
+        tol = max(_EXACT_TOL, 8 * now.rounding) if self.tol is None else self.tol
+        self.done = now.primal < tol and now.step < 10 * tol
+        if self.tol is None and not self.done:
+            # Short of exact recovery the error falls as a power of the iteration count k, so the
+            # steps still to come add up to a multiple of k times this one.
+            remaining = now.step * max(len(self.steps), 10) / 3.5
+            near = max(remaining, 2 * now.primal) < _DISTANCE
+            self.near_for = self.near_for + near
+            fast = self.sparse and self.near_for <= _POLISH
+            self.done = near and not fast
+            self.sparse &= not self.done
+        # The last growth has yet to show in the residuals, so it is counted in advance.
+        balance = _BALANCE * (1 + _HASTE * math.exp(-len(self.steps) / _HASTY))
+        excess = balance * now.primal / max(now.dual, 1e-300) / self.growth
+        self.growth = min(_MOST_GROWTH, math.sqrt(excess)) if excess > 1 else 1.0
+        if excess < 0.15:
+            self.growth = 1 / 1.5
+        return self.growth
+
+    def _rate(self) -> float:
+        """The factor by which steps have lately shrunk each iteration."""
+        if len(self.steps) <= _WINDOW or not self.steps[-1 - _WINDOW]:
+            return 0.0
+        return (self.steps[-1] / self.steps[-1 - _WINDOW]) ** (1 / _WINDOW)

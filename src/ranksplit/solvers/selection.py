@@ -9,7 +9,8 @@ from ranksplit.sweeps.block import Engine, Factors, Partials
 from ranksplit.sweeps.finish import Cut, band, count_ties
 from ranksplit.sweeps.survey import sample_residual
 
-_DRIFT = 0.03  # While the count stays this close to k, the level is corrected without a sweep.
+_DRIFT = 0.15  # While the count stays this close to k, the level is corrected without a sweep.
+_CLOSE = 0.01  # A miss over this share that a correction does not shrink calls for a sweep too.
 
 
 class TopK:
@@ -21,27 +22,39 @@ class TopK:
         # This size balances the cost of the sample against that of the bracket it leaves.
         self.sample = scattered(engine.shape, max(4096, round(0.4 * entries ** (2 / 3))))
         self.current: float | None = None
+        self.insist = self.exact = False
+        self.miss = math.inf
         self.elasticity = 0.0  # -d log(level) / d log(count)
 
     def level(self, factors: Factors) -> float:
-        """The level for the next iteration."""
+        """The level for the next iteration: exact on `insist`, else a running estimate."""
+        self.exact = self.insist or self.count == 0
         if self.count == 0:
             return math.inf
-        if self.current is None:
-            inside, outside = self._neighbours(factors)[:2]
-            self.current = math.sqrt(inside * outside) if outside else inside / 2
+        if self.insist:
+            inside, outside, _ = self._neighbours(factors)
+            self.current, self.insist = math.sqrt(inside * outside) or inside / 2, False
+        elif self.current is None:
+            share = self.count / self.observed
+            low, self.current, high = self._levels(factors, (1.3 * share, share, share / 1.3))
+            self.elasticity = math.log(high / low) / math.log(1.3**2) if low and high < math.inf else 0
         return self.current
 
     def saw(self, count: float) -> None:
         """Correct the level by the count that it gave."""
-        if not self.current or abs(count - self.count) > _DRIFT * self.count:
+        miss, before = abs(count - self.count), self.miss
+        self.exact |= miss == 0
+        self.insist = miss == before > 0 or miss > max(before, _CLOSE * self.count) * 0.95 > 0
+        self.insist &= not self.exact
+        self.miss = miss
+        if not self.current or miss > _DRIFT * self.count:
             self.current = None
-        else:
+        elif miss:
             self.current *= (count / self.count) ** self.elasticity
 
     def roughly(self, factors: Factors, share: float) -> float:
         """The level that about this share of the entries exceeds."""
-        return self._quantiles(factors, share, 0)[0]
+        return self._levels(factors, (share,))[0]
 
     def cut(self, factors: Factors) -> Cut:
         """The exact rule for the final S. Ties at the level go to the earliest entries."""
@@ -58,37 +71,35 @@ class TopK:
 
     def _neighbours(self, factors: Factors) -> tuple[float, float, int]:
         """The k-th and (k+1)-th largest sizes, and how many are larger than the k-th."""
-        k, width = self.count, 3.5
+        k, share = self.count, self.count / self.observed
+        sampled = len(self.sample[0]) * self.observed / math.prod(self.engine.shape)
+        margin = 3.5 * (math.sqrt(share * (1 - share) / sampled) + 1 / sampled)
         while True:
-            low, high = self._quantiles(factors, k / self.observed, width)
+            low, high = self._levels(factors, (share + margin, share - margin))
             low *= 1 - 1e-6  # Entries tied with the sample's own belong inside the bracket.
             then = functools.partial(_rank_band, k=k)
             found = self.engine.run(band, factors, low, high * (1 + 1e-6), then=then)
             above, total = found["above"], found["above"] + found["inside"]
             if above < k and (k < total or low == 0):
                 break
-            width *= 4
+            margin *= 4
         inside, outside = map(float, found["pair"])
-        measurable = above > 0 and low > 0
-        self.elasticity = math.log(high / low) / math.log(total / above) if measurable else 0.0
         return inside, outside, above + found["larger"]
 
-    def _quantiles(self, factors: Factors, share: float, width: float) -> tuple[float, float]:
-        then = functools.partial(_bracket, share=share, width=width)
-        low, high = self.engine.run(sample_residual, factors, *self.sample, then=then)["ends"]
-        return float(low), float(high)
+    def _levels(self, factors: Factors, shares: tuple[float, ...]) -> list[float]:
+        """The sizes that these shares of the sample exceed."""
+        then = functools.partial(_quantiles, shares=shares)
+        found = self.engine.run(sample_residual, factors, *self.sample, then=then)
+        return [float(level) for level in found["levels"]]
 
 
-def _bracket(total: Partials, share: float, width: float) -> Partials:
-    """Sample quantiles `width` standard errors either side of the top `share`."""
+def _quantiles(total: Partials, shares: tuple[float, ...]) -> Partials:
     xp = namespace(total["sizes"][0])
     sizes = xp.concat(total["sizes"])
     sizes = xp.sort(sizes[xp.isfinite(sizes)], stable=False)
     count = sizes.shape[0]
-    margin = width * (math.sqrt(count * share * (1 - share)) + 1)
-    middle = (count - 1) * (1 - share)
-    low, high = math.floor(middle - margin), math.ceil(middle + margin)
-    return {"ends": [sizes[low] if low >= 0 else 0.0, sizes[high] if high < count else math.inf]}
+    places = (math.floor(count * (1 - share)) for share in shares)
+    return {"levels": [0.0 if at < 0 else sizes[at] if at < count else math.inf for at in places]}
 
 
 def _rank_band(total: Partials, k: int) -> Partials:

@@ -37,7 +37,7 @@ class Subspace:
     def probe(self, size: int) -> Probe:
         """Ask for a step from the best `size` vectors known."""
         self.basis = linalg.with_random_rows(self.basis, min(size, self._width), self._rng)
-        return Probe(self.basis)
+        return Probe(np.ascontiguousarray(adjoint(self.basis)))
 
     def size_for(self, rank: int, most: int, *, fresh: bool = False) -> int:
         """How many vectors the next step needs, now that `rank` of them passed the threshold."""

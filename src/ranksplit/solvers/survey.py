@@ -85,15 +85,15 @@ def sampled_rows(engine: Engine, facts: Survey) -> np.ndarray:
 
 def constant_lines(engine: Engine, values: np.ndarray, axis: int) -> Factors:
     """The rank-one matrix in which each row (`axis` 0) or column (1) holds one of `values`."""
-    m, n = engine.shape
-    left, right = (values, np.ones(n)) if axis == 0 else (np.ones(m), values)
-    return given_factors(engine, left[:, None], right[None, :])
+    if axis == 0:
+        return given_factors(engine, values[:, None], np.ones((1, engine.shape[1])))
+    return given_factors(engine, None, values[None, :])
 
 
-def given_factors(engine: Engine, left: np.ndarray, right: np.ndarray) -> Factors:
-    """`left @ right`, with the left factor handed to the blocks."""
+def given_factors(engine: Engine, left: np.ndarray | None, right: np.ndarray) -> Factors:
+    """`left @ right`, with the left factor (by default ones) handed to the blocks."""
     dtype = np.result_type(engine.dtype, float)
-    engine.run(adopt, left.astype(dtype))
+    engine.run(adopt, None if left is None else left.astype(dtype))
     return Factors(np.eye(len(right), dtype=dtype), right.astype(dtype))
 
 

@@ -5,8 +5,8 @@ import numbers
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -23,8 +23,24 @@ def worker_count(n_jobs: int | None) -> int:
         raise InputError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + (n_jobs or -1))
+    return max(1, len(_cores()) + 1 + (n_jobs or -1))
+
+
+def _cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(os.getpid()))
+    return list(range(os.cpu_count() or 1))
+
+
+def _keep_apart(shares: list[list[int]]) -> None:
+    """Confine a new worker to its own share of the cores.
+
+    In a virtual machine Linux tends to wake a thread on its waker's core, and then two threads
+    that work in bursts of a few milliseconds take turns on one core while the other idles.
+    """
+    if (share := shares.pop()) and hasattr(os, "sched_setaffinity"):
+        with suppress(OSError):
+            os.sched_setaffinity(0, share)
 
 
 @functools.cache
@@ -67,7 +83,7 @@ single_threaded_blas = _GUARD.hold
 
 
 class Workers:
-    """Runs GIL-releasing work on the calling thread and `n_jobs - 1` others.
+    """Runs GIL-releasing work on `n_jobs` threads.
 
     >>> with Workers(2) as workers:
     ...     workers.map(abs, [-1, 2, -3])
@@ -80,7 +96,9 @@ class Workers:
     def __enter__(self) -> Self:
         self._exits = ExitStack()
         self._exits.enter_context(single_threaded_blas())
-        self._pool = self._exits.enter_context(ThreadPoolExecutor(max(1, self.count - 1)))
+        shares = [_cores()[number :: self.count] for number in range(self.count)]
+        pool = ThreadPoolExecutor(self.count, initializer=_keep_apart, initargs=(shares,))
+        self._pool = self._exits.enter_context(pool)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -88,6 +106,8 @@ class Workers:
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Results in the order of `items`. An error or Ctrl-C stops after the items in hand."""
+        if min(self.count, len(items)) < 2:
+            return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = list(reversed(range(len(items))))
 
@@ -102,9 +122,14 @@ class Workers:
             finally:
                 waiting.clear()
 
-        others = [self._pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
-        work()
-        for other in others:
-            if not other.cancel():
-                other.result()
+        running: list[Future[None]] = []
+        try:
+            for _ in range(min(self.count, len(items))):
+                running.append(self._pool.submit(work))
+            wait(running)
+        finally:
+            waiting.clear()
+            wait(running)
+        for worker in running:
+            worker.result()
         return results

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, beside, namespace
+from ranksplit.support.arrays import Array, beside
+from ranksplit.sweeps.products import tall_product
 
 Partials = dict[str, Any]
 """What a sweep returns. Engines add them key by key, in row order, so lists are joined."""
@@ -23,12 +24,16 @@ class Block:
     - "dense": an array like `raw`, changed in place: E during a solve, S after it;
     - "projection": P, such that these rows of L are (P @ mix) @ right for the current `Factors`;
     - "row_weights", "column_weights": present once the matrix is solved in other units.
+
+    On the CPU, `room` lends named scratch arrays like `raw`: fresh memory for every tile would cost
+    more in page faults than the arithmetic does.
     """
 
     raw: Array
     start: int
     state: dict[str, Array]
     kernels: Any
+    room: Callable[[str], np.ndarray] | None = None
 
     @property
     def stop(self) -> int:
@@ -38,7 +43,7 @@ class Block:
         """These rows in the units of the solve."""
         values = self.raw
         for weights in self._weights():
-            values = values * weights
+            values = np.multiply(values, weights, out=self.room("values")) if self.room else values * weights
         return values
 
     def unweigh(self, array: Array) -> None:
@@ -50,14 +55,12 @@ class Block:
         return [self.state[key] for key in ("row_weights", "column_weights") if key in self.state]
 
     def spare(self) -> Array:
-        """An uninitialised array laid out like `raw`."""
-        return namespace(self.raw).empty_like(self.raw)
+        """Space for a kernel's result, which the next call reuses; None where kernels allocate."""
+        return self.room("spare") if self.room else None
 
     def product(self, left: Array, right: Array) -> Array:
-        """`left @ right`, laid out like `raw`."""
-        if isinstance(self.raw, np.ndarray) and not self.raw.flags.c_contiguous:
-            return (right.T @ left.T).T
-        return left @ right
+        """`left @ right`, laid out like `raw`, in space that the next call may reuse."""
+        return tall_product(left, right, self.room("product") if self.room else None)
 
     def own(self, rows: np.ndarray) -> Array:
         """Those of the sorted row numbers that fall in this block, counted from its start."""

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from ranksplit.kernels.rules import Blend, Threshold
 from ranksplit.support.arrays import Array, adjoint, double, namespace
 from ranksplit.sweeps.block import Block, Factors, Partials
+from ranksplit.sweeps.products import inner_product, tall_product
 
 
 class Probe(NamedTuple):
-    """How to measure Z: one subspace step from `basis`, or without one its whole Gram matrix.
+    """How to measure Z: one subspace step from the columns of `basis`, or without one its whole Gram matrix.
 
     The step's P = Z Q replaces the stored one, and so outdates the last `Factors`, if `keep`.
     """
@@ -21,10 +22,10 @@ class Probe(NamedTuple):
         if self.basis is None:
             z = double(z) if self.exact_gram else z
             return {"gram": adjoint(z) @ z}
-        p = z @ adjoint(self.basis)
+        p = tall_product(z, self.basis)
         if self.keep:
             block.state["projection"] = p
-        return {"gram": adjoint(p) @ p, "image": adjoint(p) @ z}
+        return {"gram": adjoint(p) @ p, "image": inner_product(p, z)}
 
 
 class Filter(NamedTuple):
@@ -38,7 +39,7 @@ class Filter(NamedTuple):
     threshold: Threshold
 
     def left(self, block: Block) -> Array:
-        return _target(block, self.threshold) @ self.mix
+        return tall_product(_target(block, self.threshold), self.mix)
 
     def rows(self, block: Block) -> Array:
         if self.right is None:
@@ -94,10 +95,11 @@ def freeze(block: Block, factors: Factors | Filter) -> Partials:
     return {}
 
 
-def adopt(block: Block, left: Array) -> Partials:
-    """Take P from a whole left factor that the caller supplies."""
-    rows = left[block.start : block.stop, :]
-    block.state["projection"] = namespace(rows).asarray(rows, copy=True)
+def adopt(block: Block, left: Array | None) -> Partials:
+    """Take P from a whole left factor, or without one make it a column of ones."""
+    xp = namespace(block.raw)
+    rows = xp.ones_like(block.raw[:, :1]) if left is None else left[block.start : block.stop, :]
+    block.state["projection"] = xp.asarray(rows, copy=True)
     return {}
 
 

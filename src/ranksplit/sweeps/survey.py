@@ -63,8 +63,12 @@ def sample_rows(block: Block, rows: np.ndarray, residual: bool) -> Partials:
 
 def describe_columns(total: Partials, residual: bool) -> Partials:
     """`describe` each column of the rows that `sample_rows` picked."""
-    lines = namespace(total["rows"][0]).concat(total["rows"]).mT
-    return {name: [values] for name, values in describe(lines, residual).items()}
+    xp, (_, n) = namespace(total["rows"][0]), total["rows"][0].shape
+    # A large sample goes a few columns at a time, to keep the copies that sorting makes small.
+    step = max(-(-n // 8), 2**15 // sum(rows.shape[0] for rows in total["rows"]))
+    batches = (slice(first, min(first + step, n)) for first in range(0, n, step))
+    found = [describe(xp.concat([rows[:, at] for rows in total["rows"]]).mT, residual) for at in batches]
+    return {name: [batch[name] for batch in found] for name in found[0]}
 
 
 def describe(lines: Array, residual: bool) -> Partials:
