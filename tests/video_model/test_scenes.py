@@ -56,6 +56,20 @@ def test_a_shadow_is_no_object(live):
 
 
 @both
+def test_a_soft_shadow_on_plain_grey_ground_is_no_object(live):
+    def shade(t, picture):
+        distance = np.hypot(ROWS - 65, COLUMNS - walking(t)[1] - 10)
+        return 0 * picture + 150 * (1 - 0.35 * np.exp(-((distance / 25) ** 2)))[..., None]
+
+    assert score(*clip(50, walking, light=shade), start=15, live=live) > 0.9
+
+
+def test_a_long_blackout_does_not_drain_the_background():
+    frames, _ = clip(150, light=lambda t, picture: 0 * picture + 130 * (not 10 < t < 140))
+    assert not found(frames, live=True).any()
+
+
+@both
 def test_camera_shake_is_undone(live):
     frames, masks = clip(50, walking, size=(140, 196))
     shifts = np.random.default_rng(1).integers(5, 15, (50, 2))

@@ -21,8 +21,8 @@ class Detector:
     Keeping the objects apart from it means that a mistake about a shadow cannot spoil the model.
     """
 
-    def __init__(self, grid: Grid, colour: bool) -> None:
-        self.grid, self._shadows = grid, Shadows(grid, colour)
+    def __init__(self, grid: Grid, grey: bool) -> None:
+        self.grid, self._shadows = grid, Shadows(grid, grey)
         self.changed = np.zeros(grid.cells, bool)
         self._sums = grid.planes(3)
 
@@ -47,9 +47,7 @@ class Detector:
             return None
 
         score = seen.outline + before
-        self._shadows.discount(
-            x, background, self.agreement, seen.measures[4], candidates, resting, score
-        )
+        self._shadows.discount(x, background, self.agreement, seen, candidates, resting, score)
         strength *= (score > 0).astype(np.float32)
         score = (1 - _OWN) * grid.spread(score, seen.links) + _OWN * grid.blur(score)
         score -= _OBJECT_LEVEL

@@ -45,6 +45,7 @@ class Evidence(NamedTuple):
     contrast: np.ndarray  # The largest distance in colour nearby.
     links: np.ndarray  # For `Grid.spread`.
     measures: np.ndarray  # The five measures, in grey levels.
+    noise: np.ndarray  # Their usual sizes.
 
 
 class Noise:
@@ -86,7 +87,7 @@ class Noise:
             measures, self.pooled, background[0], slopes, self.threshold, self.vividness, scores[0]
         )
         _bound(fine[4], self.pooled[0], contrast, scores[0], scores[1], scores[2])
-        return Evidence(scores[0], scores[1], scores[2], contrast, links, measures)
+        return Evidence(scores[0], scores[1], scores[2], contrast, links, measures, self.pooled)
 
     def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> None:
         """Learn from the cells where `free` is one: a plain mean at first, then a running one."""

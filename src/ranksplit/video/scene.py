@@ -18,7 +18,6 @@ from ranksplit.video.shake import Steadier
 LEARNED = 3  # Basis pictures, beside the plate, unless a rank is given.
 _YOUNG = 32  # After so many frames, learning and the search for ghosts take turns.
 _REFRESH_EVERY = 8  # Frames. What is derived from the plate and the noise changes slowly.
-_COLOURFUL = 2  # Footage whose U and V never stray further than this is grey.
 
 
 class View(NamedTuple):
@@ -42,8 +41,7 @@ class Scene:
         self.low_rank = LowRank(grid, plate, learned)
         self._steadier = Steadier(self.low_rank)
         self._noise = Noise(grid, settings.threshold or THRESHOLD)
-        colour = not self._grey and bool(np.abs(plate[1:]).max() > _COLOURFUL)
-        self._detector = Detector(grid, colour)
+        self._detector = Detector(grid, self._grey)
         self._stillness = Stillness(grid, plate)
         self._covered = np.zeros(grid.cells, bool)
         self._frames = 0

@@ -3,18 +3,23 @@
 Light leaves the slopes of log luma as they were, and an object replaces them. So among changed
 cells of one darkening and one tint, the mean agreement of those slopes with the background's
 estimates the share that are only shadow. The table of these shares is learned from the footage,
-and then speaks for cells that have no texture of their own.
+and then speaks for cells that have no texture of their own. On plain ground a soft shadow is known
+instead by having no outline.
 """
 
 import numpy as np
 
 from ranksplit.support.jit import jit
+from ranksplit.video.evidence import Evidence
 from ranksplit.video.grid import Grid
+from ranksplit.video.regions import Regions
 
 _DEPTHS = 20  # Steps of darkening, from twice as bright to a sixth as bright.
 _TINTS = (np.float32(3), np.float32(7))  # Grey levels of chroma that part three kinds of tint.
 _MEMORY = 0.995  # Votes last for about 200 frames with objects in them.
-_PRIOR, _PRIOR_VOTES = 0.4, 20.0  # In colour footage, a slight untinted darkening is a shadow.
+# In colour footage, an untinted darkening of up to a third starts as a shadow.
+_PRIOR, _PRIOR_VOTES = 0.4 * np.isin(np.arange(3 * _DEPTHS), range(5, 9)), 20.0
+_COLOURFUL = 2  # Footage whose U and V never stray further than this is grey.
 # The agreement at which shadow and object are as likely, for each kind of tint. Noise keeps that of
 # a deep shadow far below one, whereas tinted light is rare enough to need better proof.
 _SHADOW = np.repeat([0.15, 0.22, 0.5], _DEPTHS)
@@ -22,6 +27,9 @@ _STEEPNESS, _LEAST = 4.0, -0.5  # A shadow's score stays mild, so that an object
 _FLAT, _ROUGH = np.float32(0.05), np.float32(35)  # Shadow is smooth, to this share of the luma.
 _FAINT, _CLEAR = np.float32(0.015), np.float32(0.05)  # Slopes of log luma, for each cell.
 _KEPT, _KEPT_VOTES = 0.55, 5.0  # The share of texture that light keeps, and the margin of proof.
+_SMOOTH, _ROUGHEST = np.float32(3), np.float32(2)  # Of soft shade: in noise, and in grey levels.
+_CONTACT = 1.5  # Of a region's width. An object may merge with the background at a few cells.
+_DEEPEST = 13  # The kind that is untinted and a little under half as bright.
 _LIFT = np.float32(4)  # Added to luma before dividing by it.
 
 
@@ -33,12 +41,9 @@ def only_light(agreed: np.ndarray, votes: np.ndarray) -> np.ndarray:
 class Shadows:
     """What shadows look like in one scene."""
 
-    def __init__(self, grid: Grid, colour: bool) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, grey: bool) -> None:
+        self.grid, self._grey, self._colour = grid, grey, False
         self._votes = np.zeros((2, 3 * _DEPTHS))
-        self._prior = np.zeros(3 * _DEPTHS)
-        slight = slice(5, 9)  # From no darkening to a third.
-        self._prior[slight] = colour * _PRIOR * _PRIOR_VOTES
 
     def agreement(self, x: np.ndarray, background: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` with each cell's weighted agreement, and the weight: how textured it is."""
@@ -49,7 +54,7 @@ class Shadows:
         x: np.ndarray,
         background: np.ndarray,
         agreement: np.ndarray,
-        texture: np.ndarray,
+        seen: Evidence,
         changed: np.ndarray,
         resting: np.ndarray,
         score: np.ndarray,
@@ -65,9 +70,21 @@ class Shadows:
         self._votes *= _MEMORY
         for votes, plane in zip(self._votes, agreement, strict=True):
             votes += np.bincount(kinds[inner], plane[inner], len(votes))
-        shares = (self._votes[0] + self._prior) / (self._votes[1] + _PRIOR_VOTES)
+        self._colour = self._colour or (not self._grey and bool(np.abs(x[1:]).max() > _COLOURFUL))
+        prior = self._colour * _PRIOR * _PRIOR_VOTES
+        shares = (self._votes[0] + prior) / (self._votes[1] + _PRIOR_VOTES)
         limits = np.maximum(_STEEPNESS * (1 - shares / _SHADOW), _LEAST).astype(np.float32)
-        _limit(limits, kinds, texture, x[0], score)
+        _limit(limits, kinds, seen.measures[4], x[0], score)
+        if self._colour:  # Without colour, a faint object would pass for shade.
+            smooth = seen.measures[4] < np.minimum(_SMOOTH * seen.noise[4], _ROUGHEST)
+            score[self._fading(changed & smooth & (kinds < _DEEPEST), changed)] = _LEAST
+
+    def _fading(self, shade: np.ndarray, changed: np.ndarray) -> np.ndarray:
+        """The parts of `shade` that run into the background along much of their border."""
+        regions = Regions(shade.reshape(self.grid.shape))
+        fringe = np.flatnonzero(shade & self.grid.widen(~changed))
+        contact = np.bincount(regions.at(fringe), minlength=len(regions.on))
+        return regions.paint(contact > _CONTACT * np.sqrt(regions.area))
 
 
 @jit
