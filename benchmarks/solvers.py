@@ -52,7 +52,9 @@ def against_pyrpca(data: Path) -> Iterator[Row]:
             label = f"`{method.__name__}`, {name}"
             yield ratio_row(f"{label}, against pyrpca", times[method], peer, target)
             if X.size > 1e5:
-                yield ratio_row(f"{label}, float32 against float64", single[method], times[method], 1.5)
+                yield ratio_row(
+                    f"{label}, float32 against float64", single[method], times[method], 1.5
+                )
 
 
 def against_rpca(data: Path) -> Iterator[Row]:
@@ -97,7 +99,12 @@ def against_plain_godec(data: Path) -> Iterator[Row]:
         mine = ours(rs.godec, X, **options)
         yield ratio_row(f"{what}, against plain NumPy", mine, best_time(plain), 10)
         fits = [np.linalg.norm(X - L - S) for L, S in (rs.godec(X, **options), plain())]
-        yield Row(f"{what}, residual over plain NumPy's", f"{fits[0] / fits[1]:.3f}", "1", fits[0] < 1.01 * fits[1])
+        yield Row(
+            f"{what}, residual over plain NumPy's",
+            f"{fits[0] / fits[1]:.3f}",
+            "1",
+            fits[0] < 1.01 * fits[1],
+        )
         single = ours(rs.godec, X.astype(np.float32), **options)
         yield ratio_row(f"{what}, float32 against float64", single, mine, 1.5)
 

@@ -46,6 +46,8 @@ class RobustPCALayer(torch.nn.Module):
             raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
         if rank is not None:
             options["max_rank" if method == "pcp" else "rank"] = rank
+        if method == "auto":  # Newton's steps supply the last digits.
+            options.setdefault("tol", _LEAST_OUTLIER / 100)
         self.method, self.options = method, options
 
     def forward(self, X: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,7 +69,9 @@ class RobustPCALayer(torch.nn.Module):
         return L.masked_fill(d.low_rank.isnan(), torch.nan), torch.where(outliers, X - L, 0)
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in {"method": self.method, **self.options}.items())
+        return ", ".join(
+            f"{name}={value!r}" for name, value in {"method": self.method, **self.options}.items()
+        )
 
 
 class _Fit(torch.autograd.Function):

@@ -13,12 +13,6 @@ da = pytest.importorskip("dask.array")
 PROBLEM = rs.datasets.planted(600, 60, 3, noise=0.01)
 
 
-def held():
-    from ranksplit.engines import cluster
-
-    return len(cluster._HELD)
-
-
 def test_without_a_client_a_dask_array_is_solved_here():
     L, _ = rs.decompose(da.from_array(PROBLEM.X, chunks=200))
     assert isinstance(L, da.Array)
@@ -34,6 +28,12 @@ def test_the_graph_does_not_grow_and_workers_keep_nothing(cluster):
     rs.pcp(da.from_array(PROBLEM.X, chunks=(150, 20)), callback=count, max_iter=25, warn=False)
     assert len(sizes) == 25
     assert max(sizes[-10:]) <= max(sizes[:3]) + 4
+
+    def held():
+        from ranksplit.engines.cluster import _HELD
+
+        return len(_HELD)
+
     assert set(cluster.run(held).values()) == {0}
 
 

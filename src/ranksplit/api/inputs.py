@@ -110,10 +110,14 @@ def _as_numbers(values: Any) -> np.ndarray:
 
 def _check_shape(shape: tuple[Any, ...]) -> None:
     if len(shape) != 2:
-        remedy = "X.reshape(len(X), -1) makes each picture a row" if len(shape) > 2 else (
-            "for a single series, use find_anomalies with period="
+        remedy = (
+            "X.reshape(len(X), -1) makes each picture a row"
+            if len(shape) > 2
+            else ("for a single series, use find_anomalies with period=")
         )
-        raise InputError(f"X must be a matrix, with 2 dimensions, but its shape is {shape}; {remedy}.")
+        raise InputError(
+            f"X must be a matrix, with 2 dimensions, but its shape is {shape}; {remedy}."
+        )
     if 0 in shape:
         raise InputError(f"X is empty: its shape is {shape}.")
     if not all(isinstance(size, int) for size in shape):
@@ -156,7 +160,9 @@ def _densified(matrix: Any, absent: Absent) -> np.ndarray:
             "or unknown (absent='unknown'). For ratings use complete, which stays sparse."
         )
     dtype = matrix.dtype if matrix.dtype.kind in "fc" else np.dtype(float)
-    require_memory(2 * np.prod(matrix.shape, dtype=float) * dtype.itemsize, "Making X dense", "use complete")
+    require_memory(
+        2 * np.prod(matrix.shape, dtype=float) * dtype.itemsize, "Making X dense", "use complete"
+    )
     entries = matrix.tocoo(copy=True)
     entries.sum_duplicates()
     dense = np.full(matrix.shape, 0 if absent == "zero" else np.nan, dtype)

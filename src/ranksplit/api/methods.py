@@ -211,7 +211,9 @@ def godec(
     lam, tol = options.number("lam", lam), options.tolerance(tol, 1e-4)
     power = options.whole("power", power, 0)
     if lam is not None and sparsity is not None:
-        raise InputError("Give sparsity (the k largest entries) or lam (a soft threshold), not both.")
+        raise InputError(
+            "Give sparsity (the k largest entries) or lam (a soft threshold), not both."
+        )
     run = _Run(max_iter, random_state, callback, Resources(n_jobs, memory, scratch), warn)
     if rank is None or (sparsity is None and lam is None):
         guide = auto.Settings(
@@ -242,7 +244,10 @@ class _Run:
     warn: bool
 
     def solve(self, method: str, matrix: Matrix, solver_class: Any, settings: Any) -> Decomposition:
-        max_iter, rng = options.whole("max_iter", self.max_iter, 1), options.generator(self.random_state)
+        max_iter, rng = (
+            options.whole("max_iter", self.max_iter, 1),
+            options.generator(self.random_state),
+        )
         # `decompose` promises to stay within 1.5 copies of X, so it makes no packed one.
         with engine_for(matrix, self.resources, pack=method != "auto") as engine:
             solver = solver_class(engine, settings, rng)

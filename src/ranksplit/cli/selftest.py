@@ -67,6 +67,10 @@ def selftest(
         f"outliers, {planted.noise:.2%} noise.\n"
         f"L's relative error is {verdict.error:.1e} (at most {verdict.allowed_error:.1e} passes); "
         f"support precision {verdict.precision:.3f}, recall {verdict.recall:.3f} (0.9 passes).\n"
-        + ("PASSED: recovered." if verdict.passed else "FAILED: do not trust this method on such data.")
+        + (
+            "PASSED: recovered."
+            if verdict.passed
+            else "FAILED: do not trust this method on such data."
+        )
     )
     return 0 if verdict.passed else 1

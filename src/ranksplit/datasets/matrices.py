@@ -59,7 +59,9 @@ def planted(
     ((60, 40), 240)
     """
     if not 1 <= rank <= min(rows, columns):
-        raise InputError(f"rank must be from 1 to the size of a {rows} x {columns} matrix, not {rank}.")
+        raise InputError(
+            f"rank must be from 1 to the size of a {rows} x {columns} matrix, not {rank}."
+        )
     if not (0 <= outliers <= 1 and 0 <= missing < 1 and noise >= 0):
         raise InputError("outliers and missing must be shares from 0 to 1, and noise at least 0.")
     rng, shape = np.random.default_rng(random_state), (rows, columns)
@@ -79,7 +81,9 @@ def planted(
     return Planted(X, low_rank, sparse, rank, noise)
 
 
-def candes(n: int, *, rank: int | None = None, outliers: float = 0.05, random_state: Any = 0) -> Planted:
+def candes(
+    n: int, *, rank: int | None = None, outliers: float = 0.05, random_state: Any = 0
+) -> Planted:
     """The n x n problem in Table 1 of Candes, Li, Ma and Wright (2011).
 
     L = G1 G2' with N(0, 1/n) entries and, by default, rank 0.05 n. Outliers are +1 or -1.

@@ -95,4 +95,8 @@ def _on_host(value: Any) -> Any:
     if isinstance(value, int | float):
         return value
     array = to_host(value)
-    return array.astype(np.result_type(array, float), copy=False) if array.dtype.kind in "fc" else array
+    return (
+        array.astype(np.result_type(array, float), copy=False)
+        if array.dtype.kind in "fc"
+        else array
+    )

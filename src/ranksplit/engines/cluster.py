@@ -40,7 +40,11 @@ class ClusterEngine(BaseEngine):
         threads = self._client.nthreads()
         self._homes = [worker for worker, count in threads.items() for _ in range(count)] or [None]
         rows = self.shape[0]
-        if values.numblocks[1] > 1 or values.numblocks[0] < len(self._homes) or 0 in values.chunks[0]:
+        if (
+            values.numblocks[1] > 1
+            or values.numblocks[0] < len(self._homes)
+            or 0 in values.chunks[0]
+        ):
             count = max(len(self._homes), values.npartitions)
             values = values.rechunk((-(-rows // count), -1))
         chunks = self._client.compute(list(values.to_delayed().ravel()))
@@ -89,13 +93,17 @@ class ClusterEngine(BaseEngine):
             widths = {"dense": self.shape[1], "projection": width}
             for (key, columns), futures in zip(widths.items(), pieces, strict=True):
                 parts = zip(futures, self._heights, strict=True)
-                arrays = [da.from_delayed(part, (rows, columns), self.dtype) for part, rows in parts]
+                arrays = [
+                    da.from_delayed(part, (rows, columns), self.dtype) for part, rows in parts
+                ]
                 self._collected[key] = da.concatenate(arrays)
         return self._collected[name]
 
     def product(self, left: Array, right: Array) -> Array:
         left, right = (da.asarray(factor) for factor in (left, right))
-        return da.blockwise(np.matmul, "ik", left, "ij", right, "jk", dtype=self.dtype, concatenate=True)
+        return da.blockwise(
+            np.matmul, "ik", left, "ij", right, "jk", dtype=self.dtype, concatenate=True
+        )
 
     @property
     def _runs(self) -> range:
@@ -122,7 +130,9 @@ def _next_sweep(key: str, count: int, step: _Parcel) -> tuple[str, Partials] | N
     return _sweep(key, count, engines, step.log) if done == count - 1 else None
 
 
-def _replay(key: str, chunks: list[tuple[int, np.ndarray]], history: _Parcel) -> tuple[str, Partials]:
+def _replay(
+    key: str, chunks: list[tuple[int, np.ndarray]], history: _Parcel
+) -> tuple[str, Partials]:
     _HELD.pop(key, None)
     engines = [ThreadEngine(rows, None, rows.dtype, 1, start=start) for start, rows in chunks]
     return _sweep(key, len(history.log), engines, history.log)
@@ -136,7 +146,9 @@ def _sweep(key: str, count: int, engines: list[ThreadEngine], log: Log) -> tuple
     return distributed.get_worker().address, partials
 
 
-def _export(key: str, chunks: list[tuple[int, np.ndarray]], history: _Parcel) -> dict[str, list[np.ndarray]]:
+def _export(
+    key: str, chunks: list[tuple[int, np.ndarray]], history: _Parcel
+) -> dict[str, list[np.ndarray]]:
     if _HELD.get(key, (-1,))[0] != len(history.log):
         _replay(key, chunks, history)
     _, engines = _HELD.pop(key)

@@ -72,6 +72,8 @@ def _full_precision(exits: ExitStack, device: str) -> None:
 
     exits.enter_context(torch.autocast(device, enabled=False))
     matmul = torch.backends.cuda.matmul
-    setting, full = ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
+    setting, full = (
+        ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
+    )
     exits.callback(setattr, matmul, setting, getattr(matmul, setting))
     setattr(matmul, setting, full)

@@ -82,15 +82,21 @@ class SpillEngine(ThreadEngine):
         for first in range(0, len(self._tiles), together):
             tiles = self._tiles[first : first + together]
             top, span = tiles[0].start, slice(tiles[0].start, tiles[-1].stop)
-            values, hidden = (None if a is None else _rows_of(a, span, flipped) for a in (source, mask))
+            values, hidden = (
+                None if a is None else _rows_of(a, span, flipped) for a in (source, mask)
+            )
             for index, tile in enumerate(tiles, first):
                 rows = slice(tile.start - top, tile.stop - top)
                 covered = None if hidden is None else hidden[rows]
-                self._files["raw"].write(index, fill_tile(self._scratch(index, "raw"), values[rows], covered))  # type: ignore[index]
+                self._files["raw"].write(
+                    index, fill_tile(self._scratch(index, "raw"), values[rows], covered)
+                )  # type: ignore[index]
 
     def _visit(self, index: int, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         def fetch(name: str) -> np.ndarray:
-            return self._files[name].read(index, None if name == "projection" else self._scratch(index, name))
+            return self._files[name].read(
+                index, None if name == "projection" else self._scratch(index, name)
+            )
 
         state = _OnDemand(self._states[index], fetch)
         partials = sweep(self._block(index, fetch("raw"), state), *inputs)
@@ -117,7 +123,9 @@ class _OnDemand(dict[str, Array]):
 class _Tiles:
     """A nameless file with a slot for each tile, which holds an array of the tile's height."""
 
-    def __init__(self, folder: PathLike | None, tiles: list[slice], width: int, dtype: np.dtype) -> None:
+    def __init__(
+        self, folder: PathLike | None, tiles: list[slice], width: int, dtype: np.dtype
+    ) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  (closed by the finalizer)
         self.close = weakref.finalize(self, self._file.close)
         self._tiles, self._row_bytes, self._dtype = tiles, width * dtype.itemsize, dtype

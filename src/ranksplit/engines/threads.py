@@ -84,7 +84,7 @@ class ThreadEngine(BaseEngine):
         (rows, columns), self._kernels = self.shape, portable
         row_bytes = columns * self.dtype.itemsize
         # Scratch tiles stay a small share of a small matrix.
-        wanted = np.clip(rows * row_bytes / 24, _TILE_BYTES / 2, _TILE_BYTES)
+        wanted = np.clip(rows * row_bytes / 40, _TILE_BYTES / 3, _TILE_BYTES)
         height = min(max(_TILE_ROWS, wanted / row_bytes), most_bytes / row_bytes)
         count = 1 if rows < 1.5 * height else 2 * max(1, round(rows / height / 2))
         multiple = ROW_MULTIPLE if count > 1 and height >= ROW_MULTIPLE else 1

@@ -35,7 +35,9 @@ class MatrixFile:
     choices: dict[str, Any] = field(default_factory=dict)
 
 
-def read_matrix(path: PathLike, key: str | None = None, reading: "ReadOptions | None" = None) -> MatrixFile:
+def read_matrix(
+    path: PathLike, key: str | None = None, reading: "ReadOptions | None" = None
+) -> MatrixFile:
     """Open .npy, .npz, .mat, a Zarr folder, or any table. `key` picks one of several arrays."""
     path = Path(path)
     if not path.exists():
@@ -50,7 +52,9 @@ def read_matrix(path: PathLike, key: str | None = None, reading: "ReadOptions | 
     except _DAMAGED as error:
         raise InputError(f"{path} is not a readable {suffix} file of numbers ({error}).") from None
     if len(found.values.shape) != 2:
-        raise InputError(f"{path} must hold a matrix, with 2 dimensions, not shape {found.values.shape}.")
+        raise InputError(
+            f"{path} must hold a matrix, with 2 dimensions, not shape {found.values.shape}."
+        )
     return found
 
 
@@ -101,7 +105,9 @@ def _zarr(path: Path, key: str | None) -> MatrixFile:
     import zarr
 
     if not any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
-        raise InputError(f"{path} is a folder, and not a Zarr array; for pictures use `ranksplit images`.")
+        raise InputError(
+            f"{path} is a folder, and not a Zarr array; for pictures use `ranksplit images`."
+        )
     source = zarr.open(path, mode="r")
     if isinstance(source, zarr.Group):
         source = _choose(path, dict(source.arrays()), key)[1]
@@ -136,7 +142,9 @@ def _choose(path: Path, arrays: Mapping[str, Any], key: str | None) -> tuple[str
         found = {k: v for k, v in found.items() if len(v.shape) == 2 and min(v.shape) > 1}
     if len(found) != 1:
         problem = "several matrices" if found else "no matrix"
-        raise InputError(f"{path} holds {problem}; choose one of {', '.join(found or arrays)} with --key.")
+        raise InputError(
+            f"{path} holds {problem}; choose one of {', '.join(found or arrays)} with --key."
+        )
     return found.popitem()
 
 

@@ -79,7 +79,9 @@ def run_matrix(
         progress("Iterations", step.iteration, None)
 
     with (
-        output_folder(output, names + [_SAVED] * save, overwrite=overwrite, inputs=[source]) as folder,
+        output_folder(
+            output, names + [_SAVED] * save, overwrite=overwrite, inputs=[source]
+        ) as folder,
         placed(file.values, device, scheduler) as X,
     ):
         start = time.perf_counter()
@@ -91,7 +93,9 @@ def run_matrix(
         if save:
             d.save(folder / _SAVED)
         read = {"input": str(source), "reading": file.choices, "notes": file.notes}
-        write_summary(folder, "matrix", read | {"options": options, "seconds": seconds} | describe(d))
+        write_summary(
+            folder, "matrix", read | {"options": options, "seconds": seconds} | describe(d)
+        )
         run = MatrixRun(Path(source), file.values, d, file.notes)
         if report:
             report(run, folder)
@@ -104,7 +108,9 @@ def solver_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
-        takers = [key for key, solver in METHODS.items() if name in inspect.signature(solver).parameters]
+        takers = [
+            key for key, solver in METHODS.items() if name in inspect.signature(solver).parameters
+        ]
         if method not in takers:
             remedy = f"; it belongs to --method {' or '.join(takers)}" if takers else ""
             raise InputError(f"--method {method} has no option --{name.replace('_', '-')}{remedy}.")
@@ -120,4 +126,8 @@ def describe(d: Decomposition) -> dict[str, Any]:
     )
     checks = [check._asdict() for check in d.checks]
     history = {name: d.history[name] for name in Step._fields}
-    return {name: getattr(d, name) for name in names} | d.details | {"checks": checks, "history": history}
+    return (
+        {name: getattr(d, name) for name in names}
+        | d.details
+        | {"checks": checks, "history": history}
+    )

@@ -32,7 +32,10 @@ def _on_device(values: Array, device: str) -> Array:
     kind, _, number = device.partition(":")
     if kind != "cuda" or not (number or "0").isdigit():
         raise InputError(f"--device must be cpu, cuda or cuda:N, not {device!r}.")
-    index, libraries = int(number or 0), [n for n in ("torch", "cupy") if importlib.util.find_spec(n)]
+    index, libraries = (
+        int(number or 0),
+        [n for n in ("torch", "cupy") if importlib.util.find_spec(n)],
+    )
     if "torch" in libraries:
         import torch
 
@@ -44,8 +47,14 @@ def _on_device(values: Array, device: str) -> Array:
         if cupy.cuda.is_available() and index < cupy.cuda.runtime.getDeviceCount():
             with cupy.cuda.Device(index):
                 return cupy.asarray(np.asarray(values))
-    cause = f"{' and '.join(libraries)} found no such GPU" if libraries else "neither torch nor CuPy is installed"
-    raise InputError(f"--device {device} needs a CUDA GPU, but {cause}. Leave it out to use the CPU.")
+    cause = (
+        f"{' and '.join(libraries)} found no such GPU"
+        if libraries
+        else "neither torch nor CuPy is installed"
+    )
+    raise InputError(
+        f"--device {device} needs a CUDA GPU, but {cause}. Leave it out to use the CPU."
+    )
 
 
 def _client(address: str) -> Any:
@@ -64,7 +73,9 @@ def _on_cluster(values: Array) -> Array:
     import dask.array as da
 
     long = int(np.argmax(values.shape))
-    chunks = da.core.normalize_chunks({long: "auto", 1 - long: -1}, values.shape, _CHUNK_BYTES, values.dtype)
+    chunks = da.core.normalize_chunks(
+        {long: "auto", 1 - long: -1}, values.shape, _CHUNK_BYTES, values.dtype
+    )
     if isinstance(values, np.memmap):
         path = Path(str(values.filename)).resolve()
         return da.map_blocks(_read_block, path, chunks=chunks, meta=np.empty((0, 0), values.dtype))

@@ -91,14 +91,22 @@ def run_selftest(
         raise InputError("--like sets the shape, so leave out --rows and --columns.")
     with output_folder(output, [], overwrite=overwrite, inputs=[like] if like else []) as folder:
         progress("Self-test", 0, 2)
-        recipe, centre, spread, gaps, dtype = Recipe(), np.zeros(1), np.ones(1), None, np.dtype(float)
+        recipe, centre, spread, gaps, dtype = (
+            Recipe(),
+            np.zeros(1),
+            np.ones(1),
+            None,
+            np.dtype(float),
+        )
         if like is not None:
             sample = _sample(read_matrix(like, key, reading).values)
             recipe, centre, spread, dtype = _imitate(sample, n_jobs)
             gaps = ~np.isfinite(sample)
         recipe = replace(recipe, **given)
         if recipe.rows * recipe.columns > 10 * _MOST_ENTRIES:
-            raise InputError(f"A self-test plants at most {10 * _MOST_ENTRIES:,} entries; lower --rows.")
+            raise InputError(
+                f"A self-test plants at most {10 * _MOST_ENTRIES:,} entries; lower --rows."
+            )
         problem = planted(**asdict(recipe), random_state=random_state)
         if gaps is not None:
             problem.X[gaps], problem.sparse[gaps] = np.nan, 0
@@ -144,5 +152,10 @@ def _imitate(X: np.ndarray, n_jobs: int | None) -> tuple[Recipe, np.ndarray, np.
     spread = np.where(spread > 0, spread, np.median(spread) or 1.0)
     noise = float(np.median(1.4826 * row_medians(np.abs(np.real(X).T - L - S)) / spread))
     rank = int(np.clip(d.rank, 1, max(1, min(X.shape) // 4)))
-    recipe = Recipe(*X.shape, rank, round(float(np.clip(d.outlier_share, 0.02, 0.2)), 3), round(min(noise, 0.3), 5))
+    recipe = Recipe(
+        *X.shape,
+        rank,
+        round(float(np.clip(d.outlier_share, 0.02, 0.2)), 3),
+        round(min(noise, 0.3), 5),
+    )
     return recipe, centre, spread, np.dtype(np.float32 if X.dtype == np.float32 else float)

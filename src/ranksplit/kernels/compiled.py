@@ -22,7 +22,9 @@ def advance(
     return low, sums
 
 
-def target(x: np.ndarray, e: np.ndarray, out: np.ndarray, threshold: Threshold, base: float) -> np.ndarray:
+def target(
+    x: np.ndarray, e: np.ndarray, out: np.ndarray, threshold: Threshold, base: float
+) -> np.ndarray:
     settings = _settings(x, threshold.level, threshold.gain, base, threshold.rule)
     _target(_readable(x), e.ravel("K"), out.ravel("K"), settings)
     return out
@@ -164,4 +166,4 @@ def _split(xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarra
     zero, level, rest = settings[0], settings[3], settings[4]
     for i in range(len(xs)):
         a = xs[i] - lows[i]
-        es[i] = a - (rest if a > zero else -rest) if abs(xs[i] - es[i]) > level else zero
+        es[i] = a - _clip(a, rest) if abs(xs[i] - es[i]) > level else zero

@@ -36,7 +36,9 @@ def write_selftest_report(run: "SelftestRun", folder: Path) -> None:
         f"{recipe.noise:.2%} noise"
     )
     page = Page("Self-test", subject)
-    page.notice(f"The planted problem was {'' if verdict.passed else 'not '}recovered.", ok=verdict.passed)
+    page.notice(
+        f"The planted problem was {'' if verdict.passed else 'not '}recovered.", ok=verdict.passed
+    )
     page.facts(
         {
             "error of L": verdict.error,
@@ -62,10 +64,18 @@ def _add_split(page: Page, X: Array, d: Decomposition) -> None:
     centre = row_medians(parts[1].T)
     unit = 4 * row_medians(np.abs(parts[0] - centre).T)
     unit = np.where(unit > 0, unit, np.median(unit) or np.abs(centre).max() or 1.0)
-    shown = {"X: the data": parts[0] - centre, "L: what is normal": parts[1] - centre, "S: the outliers": parts[2]}
-    page.pictures(*(Picture(_heat(part / unit), name, stretch=True) for name, part in shown.items()))
+    shown = {
+        "X: the data": parts[0] - centre,
+        "L: what is normal": parts[1] - centre,
+        "S: the outliers": parts[2],
+    }
+    page.pictures(
+        *(Picture(_heat(part / unit), name, stretch=True) for name, part in shown.items())
+    )
     sampled = " Only evenly spaced rows and columns are drawn." if max(step) > 1 else ""
-    page.text(f"Each column is on its own scale: blue is below its usual value, red above, grey missing.{sampled}")
+    page.text(
+        f"Each column is on its own scale: blue is below its usual value, red above, grey missing.{sampled}"
+    )
     page.heading("Singular values and convergence")
     plain, history = d.pca_singular_values, d.history
     spectra = {"L": d.singular_values[: len(plain)], "plain PCA": plain}

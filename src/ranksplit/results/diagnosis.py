@@ -69,7 +69,9 @@ def as_html(d: Any) -> str:
         cells = ("".join(f"<td>{escape(str(cell))}</td>" for cell in row) for row in rows)
         return "<table><tr>" + "</tr><tr>".join(cells) + "</tr></table>"
 
-    items = "".join(f"<li>{'&#10003;' if c.ok else '&#9888;'} {escape(c.message)}</li>" for c in checks(d))
+    items = "".join(
+        f"<li>{'&#10003;' if c.ok else '&#9888;'} {escape(c.message)}</li>" for c in checks(d)
+    )
     spectra = [("singular value", "robust", "plain PCA"), *_spectra(d)]
     return (
         f'<div><b>ranksplit decomposition</b><ul style="list-style:none;padding:0">{items}</ul>'
@@ -129,7 +131,11 @@ def _noise(d: Any) -> Check:
     if d.method == "pcp":
         return Check("bounded noise", True, "PCP assumes no noise: L + S is all of X.")
     top = d.singular_values.max(initial=0)
-    signal = top * np.linalg.norm(d.singular_values / top) / np.sqrt(d.shape[0] * d.shape[1]) if top else 0
+    signal = (
+        top * np.linalg.norm(d.singular_values / top) / np.sqrt(d.shape[0] * d.shape[1])
+        if top
+        else 0
+    )
     if d.noise_level > signal:
         message = (
             f"The noise ({d.noise_level:.3g}) is larger than L's typical entry ({signal:.3g}), so "
@@ -154,7 +160,9 @@ def _lines(d: Any) -> list[Check]:
         for axis, known in names.items():
             positions = getattr(d, f"{kind}_{axis}")
             if len(positions) and (kind == "missing" or d.outlier_share <= _DENSE):
-                shown = [str(at if known is None else known[at]) for at in positions[:_SHOWN].tolist()]
+                shown = [
+                    str(at if known is None else known[at]) for at in positions[:_SHOWN].tolist()
+                ]
                 more = f" and {len(positions) - _SHOWN:,} more" if len(positions) > _SHOWN else ""
                 message = f"These {axis} {meaning}: {', '.join(shown)}{more}."
                 found.append(Check(f"{kind} {axis}", False, message))

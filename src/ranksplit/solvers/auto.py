@@ -9,7 +9,7 @@
 
 import math
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,10 +51,12 @@ class Settings:
 
 class Decomposer:
     def __init__(self, engine: Engine, settings: Settings, rng: np.random.Generator) -> None:
+        if engine.shape[1] == 1 and settings.rank is None:
+            settings = replace(settings, rank=1)  # A lone row has nothing to disagree with.
         self.engine, self.settings, self.rng = engine, settings, rng
         self.facts = survey(engine)
         self.whitening = Whitening(engine, self.facts, settings.variables, settings.precision)
-        self.descent = Descent(engine, self.facts, self._rank_cap(), rng)
+        self.descent = Descent(engine, self.facts, self._rank_cap(), self.whitening.flat_share, rng)
 
     def steps(self) -> Steps:
         self._restart(_FIRST_WIDTH)
@@ -71,7 +73,9 @@ class Decomposer:
     def finish(self) -> Outcome:
         d, weights = self.descent, self.whitening.weights
         excess = d.sums.outliers - self.facts.observed * noise.tail_share(_FINAL_WIDTH)
-        level = max(noise.flagging_width(self.facts.observed, excess) * d.sigma, self._exact_level())
+        level = max(
+            noise.flagging_width(self.facts.observed, excess) * d.sigma, self._exact_level()
+        )
         # The leave-one-out residual carries L's own error, on top of the noise.
         sigma = d.sigma * math.sqrt(max(1 - d.freedom * d.threshold.gain, 0.05))
         typical = float(np.median(weights))
@@ -83,7 +87,9 @@ class Decomposer:
         }
         by_column = weights if self.settings.variables == 1 else 1.0
         cut = Cut(level, by_state=True)
-        return conclude(self.engine, self.facts, d.factors, cut, sigma / typical, details, by_column)
+        return conclude(
+            self.engine, self.facts, d.factors, cut, sigma / typical, details, by_column
+        )
 
     def _search(self) -> Steps:
         d, calm, reviews = self.descent, 0, 0
@@ -109,7 +115,9 @@ class Decomposer:
             calm = calm + 1 if d.rank == rank and lowest else 0
             unseen = d.next_value > max(1.03 * waiting, 0.7 * self.ranks.edge(floor))
             exact = self._exact() and level < 30 * floor and d.rank == rank
-            if not unseen and (exact or calm > _PATIENCE or (calm and moved < self._enough(_STILL))):
+            if not unseen and (
+                exact or calm > _PATIENCE or (calm and moved < self._enough(_STILL))
+            ):
                 if not self._review():
                     return
                 calm, reviews, checkpoint, checks = 0, reviews + 1, d.sigma / 10, 2
@@ -204,13 +212,16 @@ class Decomposer:
     def _exact(self) -> bool:
         return self.descent.sigma < self._floor(rounding=0)
 
-    def _floor(self, tolerance: float = 1.0, arithmetic: float = 1.0, rounding: float = 1.0) -> float:
+    def _floor(
+        self, tolerance: float = 1.0, arithmetic: float = 1.0, rounding: float = 1.0
+    ) -> float:
         """The residual that counts as exact: the largest of its three causes, each scaled."""
         eps = 6 * float(np.finfo(self.engine.dtype).eps)
         return max(
             tolerance * max(self.settings.tol, 3 * eps) * self.whitening.spread,
             arithmetic * max(eps, self.settings.precision) * self.descent.signal,
-            rounding * self.whitening.rounding,
+            # A fit far finer than the data's step shows that the data was not rounded after all.
+            rounding * self.whitening.rounding * (self.descent.sigma > self.whitening.rounding / 4),
         )
 
     def _exact_level(self) -> float:
@@ -228,5 +239,9 @@ class Decomposer:
     def _step(self) -> Step:
         d, unit = self.descent, self.facts.unit
         objective = d.sums.inlier_squares + d.sums.outliers * d.threshold.level**2
-        residual = math.sqrt(d.sums.kept / self.facts.observed) / (d.signal or self.whitening.spread)
-        return Step(residual, d.rank, d.sums.outliers / self.facts.observed, objective / unit / unit)
+        residual = math.sqrt(d.sums.kept / self.facts.observed) / (
+            d.signal or self.whitening.spread
+        )
+        return Step(
+            residual, d.rank, d.sums.outliers / self.facts.observed, objective / unit / unit
+        )

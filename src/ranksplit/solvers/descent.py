@@ -39,8 +39,11 @@ class Descent:
     drift : how far the least settled column of L moved in it, per entry.
     """
 
-    def __init__(self, engine: Engine, facts: Survey, cap: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, engine: Engine, facts: Survey, cap: int, flat_share: float, rng: np.random.Generator
+    ) -> None:
         self.engine, self.facts, self.cap = engine, facts, cap
+        self._flat = flat_share * facts.observed  # Inliers that are exact because they never vary.
         self.subspace = Subspace(engine, rng)
         self.entries = engine.shape[0] * engine.shape[1]
 
@@ -49,7 +52,9 @@ class Descent:
         self.engine.run(iteration.begin, start)
         self.subspace.basis = linalg.orthonormal_rows(start.right)
         self.sigma, self.threshold, self.slope = sigma, threshold, 1 / threshold.gain
-        self.target_noise = 0.8 * sigma * threshold.gain * math.sqrt(self.facts.observed / self.entries)
+        self.target_noise = (
+            0.8 * sigma * threshold.gain * math.sqrt(self.facts.observed / self.entries)
+        )
         self.change = self.drift = self._usual_inliers = 0.0
         self.take(rank, 0.0)
         self.look(2)
@@ -59,7 +64,9 @@ class Descent:
         size = max(self.subspace.size_for(0, self.cap, fresh=True), len(self.subspace.basis))
         for _ in range(steps):
             probe = self.subspace.probe(max(size, self._rank + 2))
-            self.spectrum = self.subspace.update(self.engine.run(iteration.look, self.threshold, probe))
+            self.spectrum = self.subspace.update(
+                self.engine.run(iteration.look, self.threshold, probe)
+            )
 
     def take(self, rank: int, level: float) -> None:
         """From now on, let L be Z's first `rank` components, garrotted at `level`."""
@@ -101,10 +108,11 @@ class Descent:
         gain = 1 / max(self.slope, 1 / _MOST_GAIN)
         blend = Blend(relax, (relax - 1) * (self.threshold.gain - 1))
         self._advance(Threshold(level, rule, gain), blend)
-        self.target_noise = gain * math.sqrt(self.sums.kept / self.entries / relax)
+        self.target_noise = gain * math.sqrt(self.sums.kept / (self.entries - self._flat) / relax)
         inliers = self.facts.observed - self.sums.outliers
         if inliers >= 0.6 * self._usual_inliers:
-            self.sigma = noise.sigma_inside(self.sums.inlier_squares / max(inliers, 1), width)
+            varying = max(inliers - self._flat, inliers / 5, 1)
+            self.sigma = noise.sigma_inside(self.sums.inlier_squares / varying, width)
             self._usual_inliers = inliers
         else:  # L jumped by more than the threshold, so what is left inside it says nothing.
             self.sigma = max(3 * level, self.change / math.sqrt(self.entries))

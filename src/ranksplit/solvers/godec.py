@@ -18,6 +18,7 @@ from ranksplit.solvers.outcome import Outcome, conclude
 from ranksplit.solvers.selection import TopK
 from ranksplit.solvers.subspace import Subspace
 from ranksplit.solvers.survey import constant_lines, describe_lines, given_factors, survey
+from ranksplit.support import linalg
 from ranksplit.sweeps import iteration
 from ranksplit.sweeps.block import Engine, Factors
 from ranksplit.sweeps.finish import Cut
@@ -54,7 +55,9 @@ class GoDec:
         self.factors = self._start()
         size = math.sqrt(self.facts.observed)
         eps = float(np.finfo(self.engine.dtype).eps)
-        exact = size * max(min(settings.tol, 1e-9) * self.facts.spread, 20 * eps * self.facts.magnitude)
+        exact = size * max(
+            min(settings.tol, 1e-9) * self.facts.spread, 20 * eps * self.facts.magnitude
+        )
         if settings.start is None:
             # Clipping the largest entries keeps a huge outlier from taking one of the r directions.
             self._alternate(self._clipping_level(), True, _FIRST_POWER)
@@ -87,6 +90,7 @@ class GoDec:
         (m, n), axis = self.engine.shape, self.settings.variables
         if self.settings.start is not None:
             left, right = self.settings.start
+            self.subspace.basis = linalg.orthonormal_rows(right)
             return given_factors(self.engine, left * self.facts.unit, right)
         if self.facts.observed == m * n:
             return constant_lines(self.engine, np.zeros(n), 1)
@@ -95,7 +99,7 @@ class GoDec:
 
     def _clipping_level(self) -> float:
         share = 0.02 if self.soft else self.count / self.facts.observed
-        return self.largest.roughly(self.factors, share) or math.inf
+        return self.largest.roughly(self.factors, share + 1 / self.facts.observed) or math.inf
 
     def _alternate(self, level: float, soft: bool, power: int) -> np.ndarray:
         """Threshold X - L and take the new L. Returns S's count, |X - L - S|^2 and |S|."""

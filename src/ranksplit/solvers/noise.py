@@ -42,7 +42,8 @@ def standing_clear(values: np.ndarray, shape: tuple[int, int], rank: int, margin
     clear = 0
     for count in range(1, min(len(values), len(values) * 2 // 3 + 1)):
         left = (shape[0] - rank - count) * (shape[1] - rank - count)
-        if values[count - 1] > _STEP * values[count]:
+        # Among the few values of a narrow table, every neighbour is a step away.
+        if values[count - 1] > _STEP * values[count] and len(values) - count >= 12:
             clear = count
         if values[count] <= margin * math.sqrt(energy[count] / left) * edge(shape, rank + count):
             return count if count <= max(4, rank // 2) else clear

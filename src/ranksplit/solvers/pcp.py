@@ -29,6 +29,8 @@ from ranksplit.sweeps.block import Engine, Factors, Partials
 from ranksplit.sweeps.finish import Cut
 from ranksplit.sweeps.iteration import Filter, Probe
 
+_GRAM_PREFERENCE = 1.3  # The Gram route is exact, which is worth this much more work.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -110,7 +112,7 @@ class PrincipalComponentPursuit:
         resolution = 1 / (mu * top) ** 2  # The threshold against the top, both squared.
         gram_cost = m * n * (n + min(4 * rank, 2 * n)) + 40 * n**3
         step_cost = m * n * (4 * size + 2 * rank) + 60 * size**3 + 8 * (m + n) * size**2
-        if gram_cost > 1.3 * step_cost or resolution < 1e-11:
+        if gram_cost > _GRAM_PREFERENCE * step_cost or resolution < 1e-11:
             return self.subspace.probe(size)
         return Probe(exact_gram=resolution < 30 * self.eps)
 

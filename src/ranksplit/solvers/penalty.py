@@ -48,12 +48,12 @@ class Balanced:
     def __init__(self, tol: float | None) -> None:
         self.tol, self.growth = tol, self.first_growth
         self.steps: list[float] = []
-        self.near_for = 0
+        self.near_for, self.reversals, self.rising = 0, 0, True
 
     def update(self, now: Progress) -> float:
         """The factor by which mu grows next."""
         self.steps.append(math.hypot(now.primal, now.step))
-        self.sparse = now.filled < _SPARSE or (now.filled < 0.85 and self._rate() < 0.7)
+        self.sparse = now.filled < _SPARSE or self._rate() < 0.7
         # Over-relaxation speeds the slow, dense case and slows the linear rate of exact recovery.
         self.relax = 1.0 if now.filled < 0.4 and self._rate() < 0.8 else _RELAX
         tol = max(_EXACT_TOL, 8 * now.rounding) if self.tol is None else self.tol
@@ -73,6 +73,11 @@ class Balanced:
         self.growth = min(_MOST_GROWTH, math.sqrt(excess)) if excess > 1 else 1.0
         if excess < 0.15:
             self.growth = 1 / 1.5
+        # Convergence needs mu to settle, so every change of direction makes later changes smaller.
+        if self.growth != 1:
+            self.reversals += (self.growth > 1) != self.rising
+            self.rising = self.growth > 1
+            self.growth **= 0.8 ** max(0, self.reversals - 4)
         return self.growth
 
     def _rate(self) -> float:

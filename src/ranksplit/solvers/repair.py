@@ -15,7 +15,12 @@ _MOST_FITS = 80
 
 
 def repair(
-    engine: Engine, facts: Survey, factors: Factors, level: float, outliers: float, rng: np.random.Generator
+    engine: Engine,
+    facts: Survey,
+    factors: Factors,
+    level: float,
+    outliers: float,
+    rng: np.random.Generator,
 ) -> int:
     """Refit the lines with far more outliers, or far fewer inliers, than most. Returns how many."""
     m, n = engine.shape

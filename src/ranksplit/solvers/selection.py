@@ -9,6 +9,7 @@ from ranksplit.sweeps.block import Engine, Factors, Partials
 from ranksplit.sweeps.finish import Cut, band, count_ties
 from ranksplit.sweeps.survey import sample_residual
 
+_JUST_UNDER = 1 - 1e-6
 _DRIFT = 0.15  # While the count stays this close to k, the level is corrected without a sweep.
 _CLOSE = 0.01  # A miss over this share that a correction does not shrink calls for a sweep too.
 
@@ -22,7 +23,7 @@ class TopK:
         # This size balances the cost of the sample against that of the bracket it leaves.
         self.sample = scattered(engine.shape, max(4096, round(0.4 * entries ** (2 / 3))))
         self.current: float | None = None
-        self.insist = self.exact = False
+        self.insist, self.exact = True, False
         self.miss = math.inf
         self.elasticity = 0.0  # -d log(level) / d log(count)
 
@@ -33,11 +34,15 @@ class TopK:
             return math.inf
         if self.insist:
             inside, outside, _ = self._neighbours(factors)
-            self.current, self.insist = math.sqrt(inside * outside) or inside / 2, False
+            # Where entries tie at the k-th, taking them all is nearer the mark than taking none.
+            self.current = _JUST_UNDER * math.sqrt(inside * outside) or inside / 2
+            self.insist = False
         elif self.current is None:
             share = self.count / self.observed
             low, self.current, high = self._levels(factors, (1.3 * share, share, share / 1.3))
-            self.elasticity = math.log(high / low) / math.log(1.3**2) if low and high < math.inf else 0
+            self.elasticity = (
+                math.log(high / low) / math.log(1.3**2) if low and high < math.inf else 0
+            )
         return self.current
 
     def saw(self, count: float) -> None:
@@ -76,9 +81,9 @@ class TopK:
         margin = 3.5 * (math.sqrt(share * (1 - share) / sampled) + 1 / sampled)
         while True:
             low, high = self._levels(factors, (share + margin, share - margin))
-            low *= 1 - 1e-6  # Entries tied with the sample's own belong inside the bracket.
+            low *= _JUST_UNDER  # Entries tied with the sample's own belong inside the bracket.
             then = functools.partial(_rank_band, k=k)
-            found = self.engine.run(band, factors, low, high * (1 + 1e-6), then=then)
+            found = self.engine.run(band, factors, low, high / _JUST_UNDER, then=then)
             above, total = found["above"], found["above"] + found["inside"]
             if above < k and (k < total or low == 0):
                 break

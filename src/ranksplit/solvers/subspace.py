@@ -44,7 +44,9 @@ class Subspace:
         spare = min(max(_SPARE, rank // 8), max(2, self._width // 8))
         known = len(self.basis)
         if fresh or known == 0:
-            size = min(self._width // 4, max(24, min(64, self._width // 16)))
+            size = min(
+                self._width // (4 if self._width < 24 else 7), max(20, min(64, self._width // 16))
+            )
         elif rank >= known - 1:
             size = 2 * known
         else:

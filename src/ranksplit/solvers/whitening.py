@@ -8,6 +8,7 @@ from ranksplit.sweeps.survey import reweigh
 
 _MEDIAN_ERROR = 1.17  # The standard error of log(MAD) from one Gaussian sample.
 _MIXED_UNITS = 1.2  # A deviation of log spreads that loadings do not reach; rank one gives 0.95.
+_SOME = 0.3  # The share of variables that must vary for the others to be told apart.
 _GIANT = 2.5  # Times the typical spread.
 
 
@@ -22,8 +23,14 @@ class Whitening:
         lines = describe_lines(engine, facts, axis, residual=False)
         self.weights, self.centre = np.ones(len(lines["centre"])), lines["centre"]
         spread, steps = MAD_TO_SIGMA * lines["deviation"], lines["step"] / np.sqrt(12)
-        varied = spread[spread > 0]
-        typical = float(np.median(varied)) if 2 * len(varied) > len(spread) else facts.spread
+        self.varied, self.flat_share = spread > 0, 0.0
+        typical = facts.spread
+        if self.varied.mean() > _SOME:
+            typical = float(np.median(spread[self.varied]))
+            # Variables that mostly hold one value are fitted exactly, and say nothing of noise.
+            self.flat_share = float(lines["ties"][~self.varied].sum() / lines["count"].sum())
+        else:
+            self.varied[:] = True
         spread = np.where(spread > 0, spread, typical)
         # Rounding is noise too: to the data's own step, or to the precision of its dtype.
         self.least = np.maximum(np.minimum(steps, spread), precision * np.abs(self.centre))
@@ -51,14 +58,23 @@ class Whitening:
         """
         lines = describe_lines(self.engine, self.facts, self.axis, residual=True)
         hidden = np.sqrt(np.maximum(1 - leverage, 0.05) / max(1 - leverage.mean(), 0.05))
-        noise = MAD_TO_SIGMA * lines["deviation"] / hidden / self.weights
+        deviation, usual = lines["deviation"], np.median(lines["deviation"][self.varied])
+        # For Gaussian noise the median is about twice the quartile. The cap takes over in a
+        # variable that is half outliers, which would otherwise pass for a noisy one.
+        cap = np.where(lines["count"] > 30, np.maximum(3.5 * lines["quartile"], usual), np.inf)
+        deviation = np.where(self.varied, np.minimum(deviation, cap), np.maximum(deviation, usual))
+        noise = MAD_TO_SIGMA * deviation / hidden / self.weights
         exact = np.maximum(floor / self.first_weights, self.least)
         if np.median(noise / exact) <= 1:
             wanted = np.where(noise > 1e4 * exact, floor / np.maximum(noise, exact), self.weights)
         else:
-            # A variable that is fitted exactly, such as a constant one, must not outweigh the rest.
-            noise = np.maximum(noise, 0.02 * np.median(noise * self.first_weights) / self.first_weights)
-            wanted = _equalising(np.maximum(noise, self.least), lines["count"] - rank)
+            # More weight makes a variable fit itself better, which would earn it more weight.
+            now = MAD_TO_SIGMA * usual / self.weights
+            least = 0.05 * np.median(noise * self.first_weights) / self.first_weights
+            noise = np.maximum(noise, np.where(leverage > 0.5, now, least))
+            wanted = _equalising(
+                np.maximum(noise, self.least), np.maximum(lines["count"] - rank, lines["count"] > 0)
+            )
         change = np.log(wanted / self.weights)
         change = np.abs(change - np.median(change))[lines["count"] > 0]
         if np.all(change < 0.08 + 2 * _errors(lines["count"])[lines["count"] > 0]):

@@ -36,7 +36,9 @@ def release(array: Any) -> None:
         array._mmap.madvise(mmap.MADV_DONTNEED)
 
 
-def slabs(shape: tuple[int, ...], itemsize: int, chunks: tuple[int, int] = (1, 1)) -> Iterator[tuple[slice, slice]]:
+def slabs(
+    shape: tuple[int, ...], itemsize: int, chunks: tuple[int, int] = (1, 1)
+) -> Iterator[tuple[slice, slice]]:
     """Rectangles of about `SLAB_BYTES` that cover a matrix row by row, in whole `chunks`."""
     entries = SLAB_BYTES // itemsize
     width = min(shape[1], max(1, entries // chunks[0] // chunks[1]) * chunks[1])

@@ -60,9 +60,13 @@ def unwrap(table: Any) -> tuple[Any, Labels | None]:
         return values, Labels(library, table.columns, table.index)
     pl = sys.modules["polars"]
     usable = (pl.Boolean, pl.Null)
-    _refuse_text([n for n, kind in table.schema.items() if not (kind.is_numeric() or kind in usable)])
+    _refuse_text(
+        [n for n, kind in table.schema.items() if not (kind.is_numeric() or kind in usable)]
+    )
     single = all(kind == pl.Float32 for kind in table.dtypes)
-    return table.cast(pl.Float32 if single else pl.Float64).to_numpy(), Labels(library, table.columns)
+    return table.cast(pl.Float32 if single else pl.Float64).to_numpy(), Labels(
+        library, table.columns
+    )
 
 
 def _refuse_text(names: list[Any]) -> None:
@@ -79,7 +83,9 @@ def _axis_as_fields(axis: Any) -> list[dict[str, Any]]:
     for number in range(axis.nlevels):
         level = axis.get_level_values(number)
         values = level.asi8.tolist() if hasattr(level, "asi8") else map(_as_json, level.tolist())
-        levels.append({"name": _as_json(level.name), "dtype": str(level.dtype), "values": [*values]})
+        levels.append(
+            {"name": _as_json(level.name), "dtype": str(level.dtype), "values": [*values]}
+        )
     return levels
 
 

@@ -18,7 +18,9 @@ def available_memory() -> int:
     process = psutil.Process()
     used, room = process.memory_info(), [psutil.virtual_memory().available]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        if (path := _CONTROL_GROUP / name).is_file() and (cap := path.read_text().strip()).isdigit():
+        if (path := _CONTROL_GROUP / name).is_file() and (
+            cap := path.read_text().strip()
+        ).isdigit():
             room.append(int(cap) - used.rss)
     if psutil.LINUX:
         for limit, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):

@@ -43,7 +43,11 @@ class Block:
         """These rows in the units of the solve."""
         values = self.raw
         for weights in self._weights():
-            values = np.multiply(values, weights, out=self.room("values")) if self.room else values * weights
+            values = (
+                np.multiply(values, weights, out=self.room("values"))
+                if self.room
+                else values * weights
+            )
         return values
 
     def unweigh(self, array: Array) -> None:

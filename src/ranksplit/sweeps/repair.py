@@ -4,7 +4,7 @@ A short row with a few unlucky outliers can settle on a wrong fit, in which most
 entries look like outliers. With the row space known, each such row is a small robust regression.
 """
 
-from collections.abc import Iterator
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ranksplit.kernels.portable import residual
 from ranksplit.support.arrays import Array, adjoint, beside, double, namespace, row_medians, to_host
 from ranksplit.sweeps.block import Block, Factors, Partials
 
-_BATCH_ENTRIES = 1 << 18
+_BATCH_ENTRIES = 1 << 17
 _ANNEALING = 20
 _CLEAR_GAIN = 0.9  # In outliers explained.
 
@@ -61,10 +61,15 @@ def fourth_powers(block: Block, mix: Array) -> Partials:
     return {"sums": xp.sum(xp.abs(block.state["projection"] @ mix) ** 4, axis=0)}
 
 
-def sample_columns(block: Block, factors: Factors, rows: np.ndarray, columns: np.ndarray) -> Partials:
+def sample_columns(
+    block: Block, factors: Factors, rows: np.ndarray, columns: np.ndarray
+) -> Partials:
     """X and E at some rows and columns, with those rows of L's left factor."""
     xp, own, across = namespace(block.raw), block.own(rows), beside(columns, block.raw)
-    x, e = (xp.take(xp.take(a, own, axis=0), across, axis=1) for a in (block.values(), block.state["dense"]))
+    x, e = (
+        xp.take(xp.take(a, own, axis=0), across, axis=1)
+        for a in (block.values(), block.state["dense"])
+    )
     return {"x": [x], "e": [e], "left": [xp.take(factors.left(block), own, axis=0)]}
 
 
@@ -95,38 +100,35 @@ def _refit(
 ) -> tuple[Array, Array]:
     """Each row's new coordinates, and whether they are clearly better than `before`."""
     xp, rank, dtype = namespace(x), basis.shape[0], x.dtype
-    x, basis = double(x), double(basis)
+    x, before, basis = double(x), double(before), double(basis)
     size = max(1, _BATCH_ENTRIES // (rank * basis.shape[1]))
-    batches = (x[at : min(at + size, x.shape[0]), :] for at in range(0, x.shape[0], size))
-    fit = xp.concat([_robust_fit(batch, basis, level, exact_fits) for batch in batches])
+    batches = (slice(at, min(at + size, x.shape[0])) for at in range(0, x.shape[0], size))
+    fit = xp.concat(
+        [_robust_fit(x[at, :], before[at, :], basis, level, exact_fits) for at in batches]
+    )
     low = fit @ basis
     # Any `rank` entries can be matched exactly, so a fit must explain clearly more to count.
     spare = xp.count_nonzero(xp.isfinite(x), axis=1) - rank
     explained = xp.count_nonzero(xp.abs(x - low) <= level, axis=1) - rank
     convincing = (explained > 0) & (4 * explained >= spare)
-    better = _loss(x, low, level) < _loss(x, double(before), level) - _CLEAR_GAIN
+    better = _loss(x, low, level) < _loss(x, before, level) - _CLEAR_GAIN
     return xp.astype(fit, dtype), convincing & better
 
 
-def _robust_fit(x: Array, basis: Array, level: float, exact_fits: Array | None) -> Array:
-    """Reweighted least squares, from the best start, with a scale that falls to `level`."""
+def _robust_fit(
+    x: Array, before: Array, basis: Array, level: float, exact_fits: Array | None
+) -> Array:
+    """The best of several starts: the fit so far, a fresh one, and each of the exact fits."""
     xp = namespace(x)
-    seen = xp.isfinite(x)
-    known = xp.where(seen, x, 0.0)
-    fit = xp.zeros_like(known @ adjoint(basis))
-    # The scale follows the best quarter of the entries that are not needed just to fix the fit,
-    # so it still falls when most of a row is outliers.
-    rank, count = basis.shape[0], xp.count_nonzero(seen, axis=1)
-    quarter = xp.clip(rank + (count - rank) // 4, 0, x.shape[1] - 1)[:, None]
-    scale = 4 * row_medians(xp.abs(x))[:, None]
-    for _ in range(_ANNEALING):
-        misses = xp.where(seen, x - fit @ basis, 0.0)
-        sizes = xp.where(seen, xp.abs(misses), xp.inf)
-        small = xp.take_along_axis(xp.sort(sizes, axis=1, stable=False), quarter, axis=1)
-        scale = xp.clip(xp.minimum(0.85 * scale, 7 * small), level, None)
-        fit = fit + _weighted_fit(misses, basis, (1 + (sizes / scale) ** 2) ** -2)
+    known = xp.where(xp.isfinite(x), x, 0.0)
+    fit = _weighted_fit(before, basis, xp.ones_like(xp.abs(before)))
+    fit = _annealed(x, fit, basis, level, _ANNEALING // 4)
     loss = _loss(x, fit @ basis, level)
-    for start in _starts(known, exact_fits):
+    count = 0 if exact_fits is None else exact_fits.shape[0]
+    exact = (known @ double(exact_fits[index, ...]) for index in range(count))  # type: ignore[index]
+    for start in itertools.chain(
+        [_annealed(x, xp.zeros_like(fit), basis, level, _ANNEALING)], exact
+    ):
         other = _loss(x, start @ basis, level)
         fit, loss = xp.where((other < loss)[:, None], start, fit), xp.minimum(other, loss)
     for width in (2, 1):
@@ -135,9 +137,24 @@ def _robust_fit(x: Array, basis: Array, level: float, exact_fits: Array | None) 
     return fit
 
 
-def _starts(known: Array, exact_fits: Array | None) -> Iterator[Array]:
-    for index in range(0 if exact_fits is None else exact_fits.shape[0]):
-        yield known @ double(exact_fits[index, ...])  # type: ignore[index]
+def _annealed(x: Array, fit: Array, basis: Array, level: float, steps: int) -> Array:
+    """Reweighted least squares, with a scale that falls to `level`.
+
+    The scale follows the best quarter of the entries that are not needed just to fix the fit, so
+    it still falls when most of a row is outliers.
+    """
+    xp, rank = namespace(x), basis.shape[0]
+    seen = xp.isfinite(x)
+    quarter = rank + (xp.count_nonzero(seen, axis=1) - rank) // 4
+    quarter = xp.clip(quarter, 0, x.shape[1] - 1)[:, None]
+    scale = 4 * row_medians(xp.abs(x))[:, None]
+    for _ in range(steps):
+        misses = xp.where(seen, x - fit @ basis, 0.0)
+        sizes = xp.where(seen, xp.abs(misses), xp.inf)
+        small = xp.take_along_axis(xp.sort(sizes, axis=1, stable=False), quarter, axis=1)
+        scale = xp.clip(xp.minimum(0.85 * scale, 7 * small), level, None)
+        fit = fit + _weighted_fit(misses, basis, (1 + (sizes / scale) ** 2) ** -2)
+    return fit
 
 
 def _weighted_fit(known: Array, basis: Array, weights: Array) -> Array:

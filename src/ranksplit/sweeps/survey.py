@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, beside, is_complex, namespace, row_medians, row_quantiles, to_host
+from ranksplit.support.arrays import Array, beside, namespace, row_medians, row_quantiles, to_host
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 
@@ -51,7 +51,11 @@ def describe_rows(block: Block, columns: np.ndarray, residual: bool) -> Partials
     lines = block.values() - block.state["dense"] if residual else block.values()
     if len(columns) < lines.shape[1]:
         lines = xp.take(lines, beside(columns, lines), axis=1)
-    return {name: [values] for name, values in describe(lines, residual).items()}
+    step = -(-lines.shape[0] // 2)
+    halves = (
+        lines[top : min(top + step, lines.shape[0]), :] for top in range(0, lines.shape[0], step)
+    )
+    return _joined([describe(half, residual) for half in halves])
 
 
 def sample_rows(block: Block, rows: np.ndarray, residual: bool) -> Partials:
@@ -67,31 +71,34 @@ def describe_columns(total: Partials, residual: bool) -> Partials:
     # A large sample goes a few columns at a time, to keep the copies that sorting makes small.
     step = max(-(-n // 8), 2**15 // sum(rows.shape[0] for rows in total["rows"]))
     batches = (slice(first, min(first + step, n)) for first in range(0, n, step))
-    found = [describe(xp.concat([rows[:, at] for rows in total["rows"]]).mT, residual) for at in batches]
-    return {name: [batch[name] for batch in found] for name in found[0]}
+    found = [
+        describe(xp.concat([rows[:, at] for rows in total["rows"]]).mT, residual) for at in batches
+    ]
+    return _joined(found)
+
+
+def _joined(batches: list[Partials]) -> Partials:
+    return {name: [batch[name] for batch in batches] for name in batches[0]}
 
 
 def describe(lines: Array, residual: bool) -> Partials:
     """For each row: its count, its median, and the median and the least step away from that.
 
-    A residual is measured from zero. A row has a step only if it has ties, as rounded data does.
+    A residual is measured from zero, and gives its lower quartile too. A row has a step only if it has ties, as rounded data does.
     """
     xp = namespace(lines)
     if isinstance(lines, np.ndarray):
         lines = np.ascontiguousarray(lines)  # Sorting is vectorised along contiguous rows only.
     count = xp.count_nonzero(xp.isfinite(lines), axis=1)
     if residual:
-        # For Gaussian noise the median is about twice the lower quartile. The cap takes over in a
-        # row that is half outliers, which would otherwise pass for a noisy one.
         median, quartile = row_quantiles(xp.abs(lines), (2, 4))
-        capped = xp.where(count > 30, xp.minimum(median, 3.5 * quartile), median)
-        return {"count": count, "deviation": capped}
+        return {"count": count, "deviation": median, "quartile": quartile}
     centre = row_medians(lines)
     away = xp.abs(lines - centre[:, None])
     least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)
-    ties = xp.count_nonzero(away == 0, axis=1) > 1 + is_complex(lines)
-    step = xp.where(ties & xp.isfinite(least), least, 0.0)
-    return {"count": count, "centre": centre, "deviation": row_medians(away), "step": step}
+    ties = xp.count_nonzero(away == 0, axis=1)
+    step = xp.where((ties > 1) & xp.isfinite(least), least, 0.0)
+    return dict(count=count, centre=centre, deviation=row_medians(away), step=step, ties=ties)
 
 
 def reweigh(block: Block, by_row: Array | None, by_column: Array | None, state: bool) -> Partials:

@@ -1,0 +1,47 @@
+"""The compiled kernels against the array-API ones, which read like the formulas."""
+
+import numpy as np
+import pytest
+
+from ranksplit.kernels import compiled, portable
+from ranksplit.kernels.rules import GARROTE, SHARP, SOFT, Blend, Threshold
+from ranksplit.support import linalg
+from ranksplit.sweeps.products import inner_product, tall_product
+
+
+@pytest.mark.parametrize("rule", [SOFT, GARROTE, SHARP])
+@pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float32, "F")])
+def test_both_sets_agree(rule, dtype, order):
+    def results(kernels):
+        x, e, low = (
+            np.array(a, dtype, order=order)
+            for a in np.random.default_rng(0).normal(size=(3, 131, 77))
+        )
+        x[0, :4] = np.nan, np.inf, -np.inf, 1e12
+        old, new = Threshold(0.9, rule, 1.3), Threshold(0.7, rule, 1.6)
+        z, sums = kernels.advance(x, e, low.copy("K"), old, new, Blend(1.4, 0.6))
+        found = [z, sums, e.copy(), kernels.target(x, e, np.empty_like(x), new, 1.0)]
+        found += kernels.clean(x, low.copy("K"), 0.8, rule == SOFT)
+        kernels.split(x, e, low, 0.8, 0.1)
+        return [*found, e]
+
+    with np.errstate(all="ignore"):
+        for fast, plain in zip(results(compiled), results(portable), strict=True):
+            np.testing.assert_allclose(fast, plain, rtol=1e-4, atol=1e4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("rows", "rank"), [(640, 20), (641, 20), (64, 1), (32, 0)])
+def test_products_in_slabs(order, rows, rank):
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(rows, rank)), rng.normal(size=(rank, 200))
+    tile = tall_product(left, right, np.empty((rows, 200), order=order))
+    np.testing.assert_allclose(tile, left @ right, atol=1e-12)
+    np.testing.assert_allclose(inner_product(left, tile), left.T @ tile, atol=1e-9)
+
+
+@pytest.mark.parametrize("condition", [10, 1e12])
+def test_wide_svd_resolves_small_values(condition):
+    rng, values = np.random.default_rng(0), np.geomspace(1, 1 / condition, 8)
+    found = linalg.wide_svd(values[:, None] * linalg.orthonormal_rows(rng.normal(size=(8, 50))))
+    np.testing.assert_allclose(found[1], values, rtol=1e-3)
