@@ -13,6 +13,7 @@ from ranksplit.video.frames import BLACK, NO_COLOUR, Frame, frozen
 
 MARGIN = 2
 _MOST_CELLS = 60_000  # 1080p becomes 320 x 180, where a distant person is still several cells.
+_FULL_EFFORT_CELLS = 36_000
 _UNREDUCED = 20_000  # Pictures of no more pixels are modelled as they are.
 ZERO = np.array([[BLACK], [NO_COLOUR], [NO_COLOUR]], np.float32)
 
@@ -28,6 +29,8 @@ class Grid:
         self.factor = 1 if pixels <= _UNREDUCED else even
         self.height, self.width = (-(-side // self.factor) + 2 * MARGIN for side in size)
         self.shape, self.cells = (self.height, self.width), self.height * self.width
+        # Large grids take this share of the usual number of sample frames, to take no longer.
+        self.effort = min(_FULL_EFFORT_CELLS / self.cells, 1)
         self._nearest = [np.pad(np.arange(n - 2 * MARGIN), MARGIN, mode="edge") for n in self.shape]
         self.inside = np.zeros(self.cells, bool)
         self.crop(self.inside)[:] = True

@@ -26,7 +26,6 @@ _TWIN = 3  # Frames between a sample and its twin.
 _VETTED = 30  # The first plate counts as much as having seen it this often.
 _REHEARSAL = 64  # Frames that the noise is learned from before the first result.
 _DETAIL_EVERY = 8  # Of those.
-_FULL_EFFORT_CELLS = 36_000  # Larger grids take fewer samples, to start as soon.
 
 
 class Waiting(NamedTuple):
@@ -45,7 +44,7 @@ class LookAhead:
         frame_bytes = 1.5 * grid.size[0] * grid.size[1] + 3 * grid.cells
         self.capacity = int(np.clip(_BUFFER_BYTES // frame_bytes, 2, _HORIZON))
         self.window = settings.window or max(min(_WINDOW, self.capacity), settings.step or 0)
-        self.step = settings.step or max(1, self.window * 3 // 4)
+        self.step = settings.step or max(1, self.window * 7 // 8)
         self.capacity = max(self.capacity, self.window)
         self._most = int(_MOST_BYTES // frame_bytes)
         self.rank = 1  # The largest of any window.
@@ -109,11 +108,10 @@ class LookAhead:
         learned = LEARNED if settings.rank is None else 0
         near = _same_scene(buffer, self.capacity)
         far = self._beyond(ahead, index + len(near), near[-1]) if len(near) == self.capacity else []
-        effort = min(_FULL_EFFORT_CELLS / grid.cells, 1)
         if index == 0 and settings.background is not None:
             watcher = Watcher.given(grid, settings.background, settings, learned)
         else:
-            count = max(round(effort * _PLATE_SAMPLES) - len(far), _LEAST_NEAR)
+            count = max(round(grid.effort * _PLATE_SAMPLES) - len(far), _LEAST_NEAR)
             places = evenly(len(near), count)
             samples = [waiting.cells for waiting in [near[place] for place in places] + far]
             twins = [
@@ -123,7 +121,7 @@ class LookAhead:
             watcher = Watcher(grid, plate, settings, learned)
             watcher.scene.low_rank.settled += _VETTED
         # The nearer the start, the closer together.
-        times = np.linspace(0, 1, round(effort * _REHEARSAL)) ** 1.5 * (len(near) - 1)
+        times = np.linspace(0, 1, round(grid.effort * _REHEARSAL)) ** 1.5 * (len(near) - 1)
         rehearsed = [near[place] for place in sorted(set(times.astype(int)))] + far
         for count, waiting in enumerate(reversed(rehearsed)):
             view = watcher.scene.step(waiting.cells, thorough=True)

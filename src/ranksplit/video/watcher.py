@@ -11,7 +11,7 @@ from ranksplit.video.scene import Scene, View
 from ranksplit.video.settings import Settings
 
 _SPECK_CELLS = 4  # The default minimum area.
-_DETAIL_EVERY = 16  # Frames.
+_DETAIL_EVERY = 32  # Frames. Fine detail changes only when the scene is rearranged.
 _GIVEN_FRAMES = 50  # A given background counts as much as having seen it this often.
 # The scene is started afresh once most of it has been hidden, or out of place, for this long.
 _PATIENCE, _MOSTLY, _FAR = 100, 0.85, 0.04
@@ -71,7 +71,7 @@ class Watcher:
         """Separate the next frame, whose reduced form is `cells`."""
         grid, view = self.grid, self.scene.step(cells, learn=learn)
         self._frames += 1
-        early = self._frames & (self._frames - 1) == 0
+        early = self._frames in (1, 2, 4, 8, 16)
         if learn and (early or self._frames % _DETAIL_EVERY == 0):
             self.detail.learn(frame, view)
         elif learn:

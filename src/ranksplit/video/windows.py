@@ -38,7 +38,9 @@ class Windows:
         grid, low_rank = self.scene.grid, self.scene.low_rank
         # A copy of the model runs ahead to mark the objects, even those that stand still.
         scout = copy.deepcopy(self.scene, {id(grid): grid})
-        places = evenly(len(window), max(_SAMPLES, 2 * (self.settings.rank or 0)))
+        places = evenly(
+            len(window), max(round(grid.effort * _SAMPLES), 2 * (self.settings.rank or 0))
+        )
         views = [scout.step(window[place], thorough=True) for place in places]
         pictures, rank = _components(grid, low_rank.plate, views, self.settings, self.n_jobs)
         kept = low_rank.basis[len(low_rank.basis) - self._newest :]
