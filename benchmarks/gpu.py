@@ -1,5 +1,6 @@
 """On a CUDA GPU: the solvers against inexact ALM on `torch.linalg.svd`, on the same card."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,8 +22,8 @@ def planted(rows: int, columns: int, rank: int) -> tuple[Any, Any]:
     return L + S, L
 
 
-def ialm(X: Any, seconds: float) -> tuple[Any, int, bool]:
-    """Lin, Chen and Ma's iteration. Returns L, the iterations run, and whether it converged."""
+def ialm(X: Any, seconds: float) -> tuple[int, bool]:
+    """Lin, Chen and Ma's iteration. Returns the iterations run, and whether it converged."""
     import torch
 
     start, lam = time.perf_counter(), max(X.shape) ** -0.5
@@ -31,7 +32,7 @@ def ialm(X: Any, seconds: float) -> tuple[Any, int, bool]:
         v = torch.nn.functional.normalize((X @ v) @ X, dim=0)
     mu, size = 1.25 / float((X @ v).norm()), X.norm()
     L, Y = torch.zeros_like(X), torch.zeros_like(X)
-    for iteration in range(1, 200):
+    for iteration in itertools.count(1):
         S = torch.nn.functional.softshrink(X - L + Y / mu, lam / mu)
         U, s, Vt = torch.linalg.svd(X - S + Y / mu, full_matrices=False)
         L = (U * (s - 1 / mu).clamp(min=0)) @ Vt
@@ -39,8 +40,7 @@ def ialm(X: Any, seconds: float) -> tuple[Any, int, bool]:
         Y, mu = Y + mu * R, 1.5 * mu
         done = bool(R.norm() < 1e-7 * size)
         if done or time.perf_counter() - start > seconds:
-            break
-    return L, iteration, done
+            return iteration, done
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -61,22 +61,30 @@ def against_ialm(data: Path) -> Iterator[Row]:
     if torch is None or not torch.cuda.is_available():
         yield Row("the GPU engine", "not run: it needs torch and a CUDA GPU")
         return
-    for rows, columns, rank in ((2_000_000, 300, 10), (10_000, 10_000, 100)):
-        X, truth = planted(rows, columns, rank)
-        name, mine = f"{rows:,} x {columns:,}, rank {rank}, {torch.cuda.get_device_name()}", {}
-        for method in (rs.pcp, rs.decompose):
-            first, _ = timed(lambda: tuple(method(X)))  # noqa: B023
-            mine[method], (L, _) = timed(lambda: tuple(method(X)))  # noqa: B023
-            error = float((L - truth).norm() / truth.norm())
-            measured = f"{mine[method]:.2f} s (first call {first:.1f} s), error {error:.0e}"
-            yield Row(f"`{method.__name__}`, {name}", measured)
-        del L, _
-        peer, (L, iterations, done) = timed(lambda: ialm(X, _PEER_SECONDS))  # noqa: B023
-        state = "converged" if done else "stopped unconverged"
-        for method, seconds in mine.items():
-            measured = f"{'' if done else 'over '}{peer / seconds:.0f}x (IALM {state} after {peer:.0f} s, {iterations} iterations)"
-            yield Row(f"`{method.__name__}` against IALM", measured, "20x", peer / seconds >= 20)
-        del X, truth, L
+    yield Row("the card", torch.cuda.get_device_name())
+    yield from one_size(2_000_000, 300, 10)
+    yield from one_size(10_000, 10_000, 100)
+
+
+def one_size(rows: int, columns: int, rank: int) -> Iterator[Row]:
+    X, truth = planted(rows, columns, rank)
+    name, mine = f"{rows:,} x {columns:,}, rank {rank}", {}
+    for method in (rs.pcp, rs.decompose):
+        first, _ = timed(lambda method=method: method(X).low_rank.shape)
+        mine[method], L = timed(lambda method=method: next(iter(tuple(method(X)))))
+        error = float((L - truth).norm() / truth.norm())
+        measured = f"{mine[method]:.2f} s (first call {first:.1f} s), error {error:.0e}"
+        yield Row(f"`{method.__name__}`, {name}", measured)
+    del L, truth
+    peer, (iterations, done) = timed(lambda: ialm(X, _PEER_SECONDS))
+    state = (
+        f"IALM {'converged' if done else 'was cut short'} at {peer:.0f} s, iteration {iterations}"
+    )
+    for method, seconds in mine.items():
+        measured = f"{'' if done else 'over '}{peer / seconds:.0f}x ({state})"
+        yield Row(
+            f"`{method.__name__}` against IALM, {name}", measured, "20x", peer / seconds >= 20
+        )
 
 
 SUITES = {"gpu": against_ialm}

@@ -130,7 +130,8 @@ def real_data(data: Path) -> Iterator[Row]:
         return np.mean(scores, axis=0), ranks
 
     (ours, ranks), (convex, _) = faces(rs.decompose), faces(rs.pcp)
-    measured = f"{ours[0]:.1f} and {ours[1]:.1f} dB at rank {min(ranks)} to {max(ranks)}; PCP {convex[0]:.1f} and {convex[1]:.1f}"
+    measured = f"{ours[0]:.1f} and {ours[1]:.1f} dB at rank {min(ranks)} to {max(ranks)}; "
+    measured += f"PCP {convex[0]:.1f} and {convex[1]:.1f}"
     yield Row(
         "`decompose`, faces: PSNR of L in the damage and elsewhere",
         measured,

@@ -20,10 +20,16 @@ X = PROBLEM.X
 FORMATS = {
     "x.npy": (lambda path: np.save(path, np.asfortranarray(X)), np.load),
     "x.npz": (lambda path: np.savez(path, data=X, step=1.0), lambda path: np.load(path)["data"]),
-    "x.mat": (lambda path: scipy.io.savemat(path, {"M": X, "n": 3}), lambda path: scipy.io.loadmat(path)["M"]),
-    "x.csv": (lambda path: np.savetxt(path, X, delimiter=";"), lambda path: np.loadtxt(path, delimiter=";")),
+    "x.mat": (
+        lambda path: scipy.io.savemat(path, {"M": X, "n": 3}),
+        lambda path: scipy.io.loadmat(path)["M"],
+    ),
+    "x.csv": (
+        lambda path: np.savetxt(path, X, delimiter=";"),
+        lambda path: np.loadtxt(path, delimiter=";"),
+    ),
     "x.zarr": (lambda path: zarr.save_array(path, X), zarr.load),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(autouse=True)
@@ -121,7 +127,8 @@ def test_selftest_fails_what_is_not_recovered(monkeypatch):
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys; from ranksplit.cli import run; run(['--help']); assert 'numpy' not in sys.modules"
+    script = "import sys; from ranksplit.cli import run; run(['--help'])"
+    script += "; assert 'numpy' not in sys.modules"
     assert (
         b"selftest"
         in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout

@@ -65,16 +65,36 @@ def awkward():
 CASES = {
     "auto": (rs.decompose, rs.datasets.planted(200, 80, 3).X, {}),
     "auto-awkward": (rs.decompose, awkward(), {}),
-    "auto-wide": (rs.decompose, rs.datasets.planted(60, 200, 2, noise=0.1).X * np.logspace(0, 4, 200), {}),
+    "auto-wide": (
+        rs.decompose,
+        rs.datasets.planted(60, 200, 2, noise=0.1).X * np.logspace(0, 4, 200),
+        {},
+    ),
     "auto-huge": (rs.decompose, rs.datasets.planted(120, 60, 2, noise=0.01).X * 1e200, {}),
-    "auto-complex": (rs.decompose, rs.datasets.planted(120, 60, 2, noise=0.01).X * np.exp(1j * np.arange(60)), {}),
+    "auto-complex": (
+        rs.decompose,
+        rs.datasets.planted(120, 60, 2, noise=0.01).X * np.exp(1j * np.arange(60)),
+        {},
+    ),
     "auto-noise": (rs.decompose, np.random.default_rng(0).normal(size=(120, 60)), {}),
     "pcp": (rs.pcp, rs.datasets.planted(80, 200, 3, missing=0.1).X, {}),
     "pcp-noisy": (rs.pcp, rs.datasets.planted(200, 40, 3, noise=0.1).X, {}),
-    "godec": (rs.godec, rs.datasets.planted(200, 80, 3, noise=0.01).X, {"rank": 3, "sparsity": 0.04}),
-    "godec-soft": (rs.godec, rs.datasets.planted(80, 200, 3, missing=0.1).X, {"rank": 3, "lam": 0.1, "power": 1}),
-    "godec-ties": (rs.godec, np.sign(rs.datasets.planted(200, 40, 1).X), {"rank": 0, "sparsity": 4100}),
-}  # fmt: skip
+    "godec": (
+        rs.godec,
+        rs.datasets.planted(200, 80, 3, noise=0.01).X,
+        {"rank": 3, "sparsity": 0.04},
+    ),
+    "godec-soft": (
+        rs.godec,
+        rs.datasets.planted(80, 200, 3, missing=0.1).X,
+        {"rank": 3, "lam": 0.1, "power": 1},
+    ),
+    "godec-ties": (
+        rs.godec,
+        np.sign(rs.datasets.planted(200, 40, 1).X),
+        {"rank": 0, "sparsity": 4100},
+    ),
+}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -179,7 +179,7 @@ def test_frames_keep_their_labels(solve):
 
 def test_sparse_input_must_say_what_absent_means(solve):
     stored = scipy.sparse.csr_array(np.where(GAPS, 0, X))
-    with pytest.raises(rs.InputError, match="absent='zero'.*absent='unknown'"):
+    with pytest.raises(rs.InputError, match=r"absent='zero'.*absent='unknown'"):
         solve(stored)
     assert relative_error(solve(stored, absent="unknown").low_rank, TRUTH) < 1e-5
     assert solve(stored, absent="zero", warn=False).n_observed == X.size

@@ -20,8 +20,8 @@ Absent = Literal["zero", "unknown"] | None
 class Matrix:
     """The user's array, untouched, with what is needed to solve it and to dress the result.
 
-    `kind` is "numpy", "stored" (on disk), "device" or "dask". `work` is the dtype of the solve,
-    and `given` that of the result. When `flipped`, the solve runs on the transpose. `restore` turns a
+    `kind` is "numpy", "stored" (on disk), "device" or "dask". `work` is the solve's dtype,
+    and `given` the result's. When `flipped`, the solve runs on the transpose. `restore` turns a
     NumPy result back into the input's kind, where that was solved through NumPy.
     """
 

@@ -23,6 +23,8 @@ from ranksplit.support.arrays import to_host
 from ranksplit.support.errors import ConvergenceWarning, InputError
 from ranksplit.support.files import PathLike
 
+_INIT_RANK = 20  # How much of a whole starting matrix is kept when no rank is given.
+
 
 def decompose(
     X: Any,
@@ -192,7 +194,8 @@ def godec(
     power : int
         Extra power steps for each projection. Each starts from the last, so 0 is usually enough.
     init : array, optional
-        A first L: one row, such as an empty background, or a matrix of X's shape.
+        A first L: one row, such as an empty background, or a matrix of X's shape. By default
+        `decompose`'s L if that was asked for the rank or the count, and otherwise zero.
     tol : float, optional
         Stop when an iteration improves the objective by less than this share; by default 1e-4.
         With 0, all `max_iter` iterations run.
@@ -215,17 +218,18 @@ def godec(
             "Give sparsity (the k largest entries) or lam (a soft threshold), not both."
         )
     run = _Run(max_iter, random_state, callback, Resources(n_jobs, memory, scratch), warn)
+    first = None if init is None else _starting_factors(init, matrix.shape, rank)
     if rank is None or (sparsity is None and lam is None):
-        guide = auto.Settings(
-            rank, options.max_rank(max_rank, matrix.shape), 1e-8, matrix.variables, matrix.precision
-        )
+        cap = options.max_rank(max_rank, matrix.shape)
+        guide = auto.Settings(rank, cap, 1e-8, matrix.variables, matrix.precision)
         quietly = _Run(1000, random_state, None, run.resources, False)
         found = quietly.solve("auto", matrix, auto.Decomposer, guide)
         rank = found.rank if rank is None else rank
         sparsity = found.n_outliers if sparsity is None and lam is None else sparsity
+        first = first or (to_host(found.parts.left), to_host(found.parts.right))
         del found
     matrix = matrix.symmetric()
-    start = None if init is None else _starting_factors(init, matrix, rank)
+    start = (first[1].T, first[0].T) if first and matrix.flipped else first
     settings = go.Settings(rank, sparsity, lam, power, tol, start, matrix.variables)
     return run.solve("godec", matrix, go.GoDec, settings)
 
@@ -259,15 +263,15 @@ class _Run:
         return result
 
 
-def _starting_factors(init: Any, matrix: Matrix, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    (m, n), first = matrix.shape, to_host(init)
+def _starting_factors(
+    init: Any, shape: tuple[int, int], rank: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    (m, n), first = shape, to_host(init)
     if first.dtype.kind not in "biufc" or not np.isfinite(first).all():
         raise InputError("init must hold finite numbers only.")
     first = first.astype(np.result_type(first, float))
-    if first.shape == (m, n):
-        left, right = linalg.leading_factors(first, max(rank, 1))
-    elif first.size == n:
-        left, right = np.ones((m, 1)), first.reshape(1, n)
-    else:
+    if first.shape == shape:
+        return linalg.leading_factors(first, rank or min(_INIT_RANK, m, n))
+    if first.size != n:
         raise InputError(f"init must be one row of {n} values or {m} x {n}, not {first.shape}.")
-    return (right.T, left.T) if matrix.flipped else (left, right)
+    return np.ones((m, 1)), first.reshape(1, n)

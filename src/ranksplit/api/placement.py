@@ -24,7 +24,7 @@ class Resources:
 
 
 def engine_for(matrix: Matrix, resources: Resources, *, pack: bool) -> BaseEngine:
-    """The engine that suits where `matrix` lives. `pack` spends a copy of it on speed, if it fits."""
+    """The engine for where `matrix` lives. `pack` spends a copy of it on speed, if that fits."""
     values, mask = matrix.values, matrix.mask
     if matrix.kind == "dask":
         from ranksplit.engines.cluster import ClusterEngine

@@ -119,5 +119,6 @@ def matrix(
     for message in run.notes + [c.message for c in d.checks if not c.ok and c.name != "converged"]:
         say(message)
     tell(
-        f"Rank {d.rank}, {d.n_outliers:,} outliers ({d.outlier_share:.2%}), noise level {d.noise_level:.3g}."
+        f"Rank {d.rank}, {d.n_outliers:,} outliers ({d.outlier_share:.2%}), "
+        f"noise level {d.noise_level:.3g}."
     )

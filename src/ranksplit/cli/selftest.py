@@ -49,7 +49,6 @@ def selftest(
     from ranksplit.jobs.selftest import run_selftest
     from ranksplit.report.matrix import write_selftest_report
 
-    recipe = {"rows": rows, "columns": columns, "rank": rank, "outliers": outliers, "noise": noise}
     with common.job("selftest") as shared:
         run = run_selftest(
             like=like,
@@ -59,7 +58,11 @@ def selftest(
             random_state=random_state,
             report=write_selftest_report,
             **shared,
-            **recipe,
+            rows=rows,
+            columns=columns,
+            rank=rank,
+            outliers=outliers,
+            noise=noise,
         )
     planted, verdict = run.recipe, run.verdict
     tell(

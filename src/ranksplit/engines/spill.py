@@ -82,15 +82,12 @@ class SpillEngine(ThreadEngine):
         for first in range(0, len(self._tiles), together):
             tiles = self._tiles[first : first + together]
             top, span = tiles[0].start, slice(tiles[0].start, tiles[-1].stop)
-            values, hidden = (
-                None if a is None else _rows_of(a, span, flipped) for a in (source, mask)
-            )
+            values = _rows_of(source, span, flipped)
+            hidden = None if mask is None else _rows_of(mask, span, flipped)
             for index, tile in enumerate(tiles, first):
-                rows = slice(tile.start - top, tile.stop - top)
-                covered = None if hidden is None else hidden[rows]
-                self._files["raw"].write(
-                    index, fill_tile(self._scratch(index, "raw"), values[rows], covered)
-                )  # type: ignore[index]
+                rows, raw = slice(tile.start - top, tile.stop - top), self._scratch(index, "raw")
+                fill_tile(raw, values[rows], None if hidden is None else hidden[rows])
+                self._files["raw"].write(index, raw)
 
     def _visit(self, index: int, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         def fetch(name: str) -> np.ndarray:

@@ -81,7 +81,8 @@ class ThreadEngine(BaseEngine):
 
     def _cut_into_tiles(self, most_bytes: float = np.inf) -> None:
         """An even number of tiles keeps two threads equally busy."""
-        (rows, columns), self._kernels = self.shape, portable
+        rows, columns = self.shape
+        self._kernels: Any = portable
         row_bytes = columns * self.dtype.itemsize
         # Scratch tiles stay a small share of a small matrix.
         wanted = np.clip(rows * row_bytes / 40, _TILE_BYTES / 3, _TILE_BYTES)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.imaging import Restoration, restore
+from ranksplit.imaging.restoration import Restoration, restore
 from ranksplit.imaging.restoration import LEAST_PICTURES, split_alpha
 from ranksplit.io.images import (
     FORMATS,

@@ -153,7 +153,8 @@ def _imitate(X: np.ndarray, n_jobs: int | None) -> tuple[Recipe, np.ndarray, np.
     noise = float(np.median(1.4826 * row_medians(np.abs(np.real(X).T - L - S)) / spread))
     rank = int(np.clip(d.rank, 1, max(1, min(X.shape) // 4)))
     recipe = Recipe(
-        *X.shape,
+        X.shape[0],
+        X.shape[1],
         rank,
         round(float(np.clip(d.outlier_share, 0.02, 0.2)), 3),
         round(min(noise, 0.3), 5),

@@ -14,7 +14,7 @@ def _fused(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(kernel)
     def call(x: torch.Tensor, *arguments: Any) -> Any:
-        return compiled(x, *(_on_device(argument, x) for argument in arguments))
+        return compiled(x.detach(), *(_on_device(argument, x) for argument in arguments))
 
     return call
 
@@ -23,6 +23,8 @@ def _on_device(value: Any, x: torch.Tensor) -> Any:
     """A float as a tensor: as a constant, each new threshold would be compiled again."""
     if isinstance(value, tuple):
         return type(value)(*(_on_device(item, x) for item in value))
+    if isinstance(value, torch.Tensor):
+        return value.detach()  # A block is a view, and its base's shape would be compiled in.
     return x.new_full((), value) if isinstance(value, float) else value
 
 

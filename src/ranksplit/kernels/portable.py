@@ -4,7 +4,7 @@ Complex entries shrink in modulus and keep their phase. A kernel may overwrite `
 """
 
 from ranksplit.kernels.rules import SOFT, Blend, Threshold
-from ranksplit.support.arrays import Array, double, namespace
+from ranksplit.support.arrays import Array, namespace
 
 
 def advance(
@@ -68,4 +68,4 @@ def _weight(size: Array, level: float, rule: int) -> Array:
 
 def _totals(*terms: Array) -> Array:
     xp = namespace(terms[0])
-    return xp.stack([xp.sum(double(xp.sum(term, axis=1))) for term in terms])
+    return xp.stack([xp.sum(xp.sum(term, axis=1), dtype=xp.float64) for term in terms])

@@ -8,7 +8,7 @@ finite is unobserved, and has C = 0.
 from typing import NamedTuple
 
 SOFT, GARROTE, SHARP = 1, 2, 4
-"""Each rule is C = a min(1, t/|a|)^p, and is named by p. SOFT clips; SHARP is nearly all or none."""
+"""Each rule is C = a min(1, t/|a|)^p, and is named by p. SOFT clips; SHARP nearly cuts."""
 
 
 class Threshold(NamedTuple):

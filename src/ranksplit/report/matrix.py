@@ -74,7 +74,8 @@ def _add_split(page: Page, X: Array, d: Decomposition) -> None:
     )
     sampled = " Only evenly spaced rows and columns are drawn." if max(step) > 1 else ""
     page.text(
-        f"Each column is on its own scale: blue is below its usual value, red above, grey missing.{sampled}"
+        "Each column is on its own scale: blue is below its usual value, red above, grey missing."
+        + sampled
     )
     page.heading("Singular values and convergence")
     plain, history = d.pca_singular_values, d.history

@@ -92,6 +92,7 @@ class Page:
 
 def _show(value: Any) -> str:
     if isinstance(value, float | np.floating):
+        value = float(value)
         if math.isnan(value):
             return ""
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -57,4 +57,5 @@ def rebuild(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, 
     )
     steps = [Step(a, int(b), c, d, int(e)) for a, b, c, d, e in arrays.pop("history").tolist()]
     status = Status(fields.pop("status"))
-    return fields | arrays | dict(shape=shape, parts=parts, history=History(steps), status=status)
+    built = {"shape": shape, "parts": parts, "history": History(steps), "status": status}
+    return fields | arrays | built

@@ -71,7 +71,8 @@ class Balanced:
         balance = _BALANCE * (1 + _HASTE * math.exp(-len(self.steps) / _HASTY))
         excess = balance * now.primal / max(now.dual, 1e-300) / self.growth
         self.growth = min(_MOST_GROWTH, math.sqrt(excess)) if excess > 1 else 1.0
-        if excess < 0.15:
+        # The longer the dual residual leads, the less lead it takes to lower mu.
+        if excess < min(0.15 + len(self.steps) / 400, 0.7):
             self.growth = 1 / 1.5
         # Convergence needs mu to settle, so every change of direction makes later changes smaller.
         if self.growth != 1:

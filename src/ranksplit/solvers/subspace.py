@@ -41,7 +41,7 @@ class Subspace:
 
     def size_for(self, rank: int, most: int, *, fresh: bool = False) -> int:
         """How many vectors the next step needs, now that `rank` of them passed the threshold."""
-        spare = min(max(_SPARE, rank // 8), max(2, self._width // 8))
+        spare = min(max(_SPARE, rank // 8), max(min(4, self._width // 6), self._width // 16, 2))
         known = len(self.basis)
         if fresh or known == 0:
             size = min(

@@ -4,14 +4,21 @@ from typing import Any
 
 import array_api_compat
 import numpy as np
+from array_api_compat import array_namespace
 
 Array = Any
 """A NumPy, torch, CuPy, Dask or other array-API array."""
 
+_NAMESPACES: dict[type, Any] = {}
+
 
 def namespace(array: Array) -> Any:
     """The array-API functions for `array`. NumPy 2 is its own, with no wrapper in between."""
-    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
+    # A plain table is quick, and unlike array-api-compat's own look-up torch can compile it.
+    kind = type(array)
+    if kind not in _NAMESPACES:
+        _NAMESPACES[kind] = np if isinstance(array, np.ndarray) else array_namespace(array)
+    return _NAMESPACES[kind]
 
 
 def to_host(array: Array) -> np.ndarray:

@@ -36,7 +36,8 @@ def require_memory(needed: float, what: str, remedy: str, budget: int | None = N
     room = available_memory() if budget is None else budget
     if needed > room:
         raise TooLargeError(
-            f"{what} needs {size_text(needed)} of memory, and {size_text(room)} is available; {remedy}."
+            f"{what} needs {size_text(needed)} of memory, and {size_text(room)} is available; "
+            f"{remedy}."
         )
 
 

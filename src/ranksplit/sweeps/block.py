@@ -58,13 +58,20 @@ class Block:
     def _weights(self) -> list[Array]:
         return [self.state[key] for key in ("row_weights", "column_weights") if key in self.state]
 
-    def spare(self) -> Array:
-        """Space for a kernel's result, which the next call reuses; None where kernels allocate."""
-        return self.room("spare") if self.room else None
+    def spare(self, name: str) -> Array:
+        """Space for a kernel's result, until it is asked for again; None where kernels allocate."""
+        return self.room(name) if self.room else None
 
     def product(self, left: Array, right: Array) -> Array:
         """`left @ right`, laid out like `raw`, in space that the next call may reuse."""
-        return tall_product(left, right, self.room("product") if self.room else None)
+        return tall_product(left, right, self.spare("product"))
+
+    def distance(self, one: Array, other: Array) -> Array:
+        """|one - other|, in the space that `product` uses."""
+        if not self.room or self.raw.dtype.kind == "c":
+            return abs(one - other)
+        out = self.room("product")
+        return np.abs(np.subtract(one, other, out=out), out=out)
 
     def own(self, rows: np.ndarray) -> Array:
         """Those of the sorted row numbers that fall in this block, counted from its start."""

@@ -66,6 +66,4 @@ def settle(block: Block, factors: Factors, cut: Cut, unit: float) -> Partials:
 
 
 def _sizes(block: Block, factors: Factors) -> Array:
-    residual = factors.rows(block)
-    residual -= block.values()
-    return namespace(residual).abs(residual)
+    return block.distance(factors.rows(block), block.values())

@@ -9,7 +9,7 @@ from ranksplit.sweeps.products import inner_product, tall_product
 
 
 class Probe(NamedTuple):
-    """How to measure Z: one subspace step from the columns of `basis`, or without one its whole Gram matrix.
+    """How to measure Z: a subspace step from `basis`'s columns, or else its whole Gram matrix.
 
     The step's P = Z Q replaces the stored one, and so outdates the last `Factors`, if `keep`.
     """
@@ -39,11 +39,11 @@ class Filter(NamedTuple):
     threshold: Threshold
 
     def left(self, block: Block) -> Array:
-        return tall_product(_target(block, self.threshold), self.mix)
+        return tall_product(_target(block, self.threshold, room="target"), self.mix)
 
     def rows(self, block: Block) -> Array:
         if self.right is None:
-            return block.product(_target(block, self.threshold), self.mix)
+            return block.product(_target(block, self.threshold, room="target"), self.mix)
         return block.product(self.left(block), self.right)
 
 
@@ -111,9 +111,9 @@ def objectives(block: Block, factors: Factors, threshold: Threshold) -> Partials
     return {"mass": sums[2], "inner": xp.sum(xp.real(terms), dtype=xp.float64)}
 
 
-def _target(block: Block, threshold: Threshold, base: float = 1.0) -> Array:
+def _target(block: Block, threshold: Threshold, base: float = 1.0, room: str = "product") -> Array:
     e = block.state["dense"]
-    return block.kernels.target(block.values(), e, block.spare(), threshold, base)
+    return block.kernels.target(block.values(), e, block.spare(room), threshold, base)
 
 
 def _kept(block: Block, threshold: Threshold) -> Array:

@@ -19,9 +19,10 @@ _CLEAR_GAIN = 0.9  # In outliers explained.
 
 
 class Doubt(NamedTuple):
-    """A line is refitted if over `outliers` of its entries exceed `level`, or under `inliers` do not.
+    """When a line is refitted.
 
-    The first is a share of its observed entries, the second of all its entries.
+    That is when more than the share `outliers` of its observed entries miss by over `level`, or
+    when less than the share `inliers` of all its entries fit.
     """
 
     level: float
@@ -42,10 +43,10 @@ def refit_rows(block: Block, factors: Factors, doubt: Doubt, exact_fits: Array |
     entries exactly; they are tried as starts too.
     """
     xp, x, e = namespace(block.raw), block.values(), block.state["dense"]
-    inside = xp.abs(x - e) <= doubt.level
+    inside = block.distance(x, e) <= doubt.level
     found = {"inliers": to_host(xp.count_nonzero(inside, axis=0)), "repaired": 0}
-    counts = (xp.count_nonzero(entries, axis=1) for entries in (inside, xp.isfinite(x)))
-    doubted = doubt.falls_on(*counts, x.shape[1])
+    fitting, observed = (xp.count_nonzero(marks, axis=1) for marks in (inside, xp.isfinite(x)))
+    doubted = doubt.falls_on(fitting, observed, x.shape[1])
     rows = xp.nonzero(doubted)[0]
     if rows.shape[0]:
         x, before = xp.take(x, rows, axis=0), xp.take(e, rows, axis=0)

@@ -51,11 +51,11 @@ def describe_rows(block: Block, columns: np.ndarray, residual: bool) -> Partials
     lines = block.values() - block.state["dense"] if residual else block.values()
     if len(columns) < lines.shape[1]:
         lines = xp.take(lines, beside(columns, lines), axis=1)
-    step = -(-lines.shape[0] // 2)
-    halves = (
+    step = max(-(-lines.shape[0] // 4), 2**13 // lines.shape[1], 1)
+    parts = (
         lines[top : min(top + step, lines.shape[0]), :] for top in range(0, lines.shape[0], step)
     )
-    return _joined([describe(half, residual) for half in halves])
+    return _joined([describe(part, residual) for part in parts])
 
 
 def sample_rows(block: Block, rows: np.ndarray, residual: bool) -> Partials:
@@ -84,7 +84,8 @@ def _joined(batches: list[Partials]) -> Partials:
 def describe(lines: Array, residual: bool) -> Partials:
     """For each row: its count, its median, and the median and the least step away from that.
 
-    A residual is measured from zero, and gives its lower quartile too. A row has a step only if it has ties, as rounded data does.
+    A residual is measured from zero, and gives its lower quartile too. A row has a step only if
+    it has ties, as rounded data does.
     """
     xp = namespace(lines)
     if isinstance(lines, np.ndarray):
@@ -98,7 +99,8 @@ def describe(lines: Array, residual: bool) -> Partials:
     least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)
     ties = xp.count_nonzero(away == 0, axis=1)
     step = xp.where((ties > 1) & xp.isfinite(least), least, 0.0)
-    return dict(count=count, centre=centre, deviation=row_medians(away), step=step, ties=ties)
+    deviation = row_medians(away)
+    return {"count": count, "centre": centre, "deviation": deviation, "step": step, "ties": ties}
 
 
 def reweigh(block: Block, by_row: Array | None, by_column: Array | None, state: bool) -> Partials:

@@ -1,5 +1,0 @@
-"""Data frames in and out."""
-
-from ranksplit.support.frames import Labels, unwrap
-
-__all__ = ["Labels", "unwrap"]
