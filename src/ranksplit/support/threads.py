@@ -32,8 +32,8 @@ def _cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-def _keep_apart(shares: list[list[int]]) -> None:
-    """Confine a new worker to its own share of the cores.
+def _prepare_worker(shares: list[list[int]]) -> None:
+    """Confine a new worker to its own share of the cores, and to one BLAS thread.
 
     In a virtual machine Linux tends to wake a thread on its waker's core, and then two threads
     that work in bursts of a few milliseconds take turns on one core while the other idles.
@@ -41,6 +41,9 @@ def _keep_apart(shares: list[list[int]]) -> None:
     if (share := shares.pop()) and hasattr(os, "sched_setaffinity"):
         with suppress(OSError):
             os.sched_setaffinity(0, share)
+    for library in _blas().lib_controllers:
+        if getattr(library, "threading_layer", None) == "openmp":  # Its limit is per thread.
+            library.set_num_threads(1)
 
 
 @functools.cache
@@ -63,6 +66,10 @@ class _BlasGuard:
         with self.lock:
             if self.holders == 0:
                 self.limit = _blas().limit(limits=1)
+                # threadpoolctl ignores other threads until the one that set a limit leaves a
+                # `with` block, and the last caller out may be on another thread.
+                with _blas().limit(limits=1):
+                    pass
             self.holders += 1
         try:
             yield
@@ -70,7 +77,8 @@ class _BlasGuard:
             with self.lock:
                 self.holders -= 1
                 if self.holders == 0:
-                    self.limit.restore_original_limits()
+                    with self.limit:  # Leaving it restores the original limits.
+                        pass
 
     def renew_lock(self) -> None:
         self.lock = threading.Lock()
@@ -97,7 +105,7 @@ class Workers:
         self._exits = ExitStack()
         self._exits.enter_context(single_threaded_blas())
         shares = [_cores()[number :: self.count] for number in range(self.count)]
-        pool = ThreadPoolExecutor(self.count, initializer=_keep_apart, initargs=(shares,))
+        pool = ThreadPoolExecutor(self.count, initializer=_prepare_worker, initargs=(shares,))
         self._pool = self._exits.enter_context(pool)
         return self
 
