@@ -254,3 +254,24 @@ def test_parquet_columns_of_every_type(tmp_path):
     table = read_table(tmp_path / "in.parquet")
     assert [c.kind for c in table.columns] == ["time"] + ["number"] * 3 + ["text"] * 3
     assert_array_equal(table.matrix(), [[1.5, 1, 1.5], [NAN, NAN, 2]])
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|", "::"])
+@pytest.mark.parametrize(
+    ("row", "value"),
+    [
+        ("u{0};Film {0};3,5", 3.5),
+        ("u{0};Ann;Kiel;Film, The;3,5", 3.5),
+        ("u{0};Film {0};3,5;fine", 3.5),
+        ("u{0};Film {0};1,234,567.5", 1234567.5),
+    ],
+)
+def test_a_comma_inside_the_only_number_is_no_separator(read, row, value, separator):
+    table = read("".join(row.format(i) + "\n" for i in range(9)).replace(";", separator))
+    assert (table.dialect.separator, table.dialect.header) == (separator, False)
+    assert table.matrix().tolist() == [[value]] * 9
+
+
+def test_lists_inside_a_cell_leave_the_comma_the_separator(read):
+    table = read("".join(f"u{i},red;green;blue,{i}.5\n" for i in range(9)))
+    assert table.matrix()[:, 0].tolist() == [i + 0.5 for i in range(9)]

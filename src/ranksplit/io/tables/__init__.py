@@ -6,7 +6,7 @@ silently. `delimited` and `workbook` cut a file into cells, `layout` finds the t
 """
 
 from ranksplit.io.tables.dates import read_times
-from ranksplit.io.tables.model import Column, Dialect, Table
+from ranksplit.io.tables.model import Column, Dialect, Table, counted, listed
 from ranksplit.io.tables.options import ReadOptions
 from ranksplit.io.tables.reader import read_table
 from ranksplit.io.tables.writer import write_csv, write_like
@@ -16,6 +16,8 @@ __all__ = [
     "Dialect",
     "ReadOptions",
     "Table",
+    "counted",
+    "listed",
     "read_table",
     "read_times",
     "write_csv",

@@ -152,7 +152,11 @@ def _split(lines: list[str], separator: str) -> tuple[Rows, list[int]]:
 
 
 def _find_separator(path: Path, lines: list[str], options: ReadOptions) -> str:
-    """The separator that cuts most rows into several fields, and most of those into values."""
+    """The separator that cuts most rows into several fields, and leaves the most text as values.
+
+    Characters are counted, not cells: cutting "a;b;3,5" at its comma leaves a value too, but a
+    shorter one.
+    """
     lines = [line for line in lines if line.strip()]
     later = [line[:2000] for line in lines[len(lines) // 2 :][-20:]]
     best, best_merit = ";" if options.decimal == "," else ",", -1.0
@@ -161,8 +165,8 @@ def _find_separator(path: Path, lines: list[str], options: ReadOptions) -> str:
         cut = [row for row in rows if len(row) > 1]
         if 2 * len(cut) <= len(rows) or (separator == " " and best_merit > 0):
             continue
-        kinds = [looks_like(cell) for row in cut for cell in row[:30] if cell]
-        merit = (1 - kinds.count("word") / len(kinds)) * len(cut) / len(rows)
+        values = [cell for row in cut for cell in row[:30] if looks_like(cell) != "word"]
+        merit = sum(map(len, values)) / len(rows)
         if merit > best_merit:
             best, best_merit = separator, merit
     pairs = [bool(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line)) for line in lines]

@@ -32,7 +32,7 @@ DATE = (
 
 _NUMBER = re.compile(
     rf"[-+(\u2212]?{CURRENCY}?\s?-?(\d+([.,'\u2019 ]\d{{3}})*([.,]\d*)?|[.,]\d+)"
-    rf"([eEdD][-+]?\d+)?[-)]?(?P<unit>\s?{UNIT})?|[-+]?(?i:inf(inity)?)"
+    rf"([eEdD][-+]?\d+)?[-)]?(?P<unit> ?{UNIT})?|[-+]?(?i:inf(inity)?)"
 )
 _DATE, _CLOCK = re.compile(DATE, re.I), re.compile(CLOCK, re.I)
 
