@@ -225,3 +225,15 @@ def test_residuals_match_gaussian_conditioning(seed):
 def test_bad_input_names_the_cause(table, options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.find_anomalies(table, **options)
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_smooth_reading_is_not_given_its_prediction_s_spike(length):
+    truth, X = planted_table(width=5, rank=1, smooth=True)
+    rows = slice(500, 500 + length)
+    # All the other columns jump together, so the one that stays right is the odd one out.
+    X[rows, 1:] += 5 * truth[np.abs(truth[:, 0]).argmax(), 1:]
+    found = rs.find_anomalies(X, ordered=True)
+    assert not found.flags[rows, 0].any()
+    assert np.abs(found.expected - truth)[rows, 0].max() < 0.3
+    assert found.row_flags[rows].all()

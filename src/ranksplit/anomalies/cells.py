@@ -10,8 +10,8 @@ from ranksplit.anomalies import drift
 from ranksplit.anomalies.blocks import mirrored, row_blocks, score_type
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
-from ranksplit.anomalies.robust import Scaling
-from ranksplit.anomalies.spikes import MARGIN, SHARED, Spikes, continued, without_gaps
+from ranksplit.anomalies.robust import Scaling, spread
+from ranksplit.anomalies.spikes import MARGIN, SHARED, Spikes, continued, neighbours, without_gaps
 from ranksplit.anomalies.subspace import Subspace, fit_subspace
 from ranksplit.support.threads import Workers
 
@@ -20,6 +20,10 @@ from ranksplit.support.threads import Workers
 SURE = 5.0
 # A ramp's first cell gets this share of its score, since its start is the least certain part.
 RAMP_START = 0.7
+# A prediction misfires when it leaps by the first many of its column's usual leaps, and by the
+# second many times the reading's own. Only cells that score above the third are looked at.
+LEAP, LEAP_OVER_OWN, WORTH_A_LOOK = 3.0, 3.0, 3.0
+_AROUND = np.arange(-2, 3)[:, None]
 
 
 class Cells(NamedTuple):
@@ -90,9 +94,13 @@ class Split:
         return wander
 
     def fit_spikes(self, sample: np.ndarray, ordered: bool) -> Spikes:
-        offsets = np.arange(-2, 3) if ordered else np.zeros(1, int)
-        window = self.residual[mirrored(sample + offsets[:, None], len(self.X))]
-        return Spikes.fit(window, self.scaling.floor)
+        floor = self.scaling.floor
+        if not ordered:
+            return Spikes.fit(self.residual[sample][None], floor, floor)
+        rows = mirrored(sample + _AROUND, len(self.X))
+        values = self.scaling.apply(self.X[rows])
+        rough = spread(values[2] - neighbours(without_gaps(values))[0], floor)
+        return Spikes.fit(self.residual[rows], rough, floor)
 
     def score(self, spikes: Spikes, ordered: bool) -> Cells:
         scores, worst = self.scores if ordered else self.residual, np.empty(len(self.X))
@@ -107,11 +115,40 @@ class Split:
             worst[rows] = scores[rows].max(axis=1)
 
         self.workers.map(score_block, self.blocks)
+        if ordered:
+            self._excuse_misfires(spikes.rough, worst)
         for stretch in self.stretches:
             rows = slice(stretch.start, stretch.stop)
             scores[rows, stretch.column] = self._inside(stretch, spikes)
             np.maximum(worst[rows], scores[rows, stretch.column], out=worst[rows])
         return Cells(scores, worst, self.expected, self.stretches)
+
+    def _excuse_misfires(self, rough: np.ndarray, worst: np.ndarray) -> None:
+        """Judge a smooth reading by its own neighbours where only its prediction leaps.
+
+        The leap comes from other cells of the row, or from a curved relation between columns.
+        Putting it in the reading's place would add a spike instead of removing one.
+        """
+
+        def find(rows: slice) -> tuple[np.ndarray, ...]:
+            i, j = np.divmod(np.flatnonzero(self.scores[rows] > WORTH_A_LOOK), len(rough))
+            around = mirrored(i + rows.start + _AROUND, len(self.X)), j
+            scaling = Scaling(*(part[j] for part in self.scaling))
+            values, expected = scaling.apply(self.X[around]), scaling.apply(self.expected[around])
+            smooth = neighbours(np.where(np.isnan(values), expected, values))[0]
+            own, miss = np.abs(values[2] - smooth), values[2] - expected[2]
+            leap = (neighbours(expected)[0] - expected[2]) * np.sign(miss)
+            misfired = np.minimum(leap, np.abs(miss)) > np.maximum(
+                LEAP * rough[j], LEAP_OVER_OWN * own
+            )
+            found = i + rows.start, j, smooth * scaling.scale + scaling.centre, own, np.abs(miss)
+            return tuple(part[misfired] for part in found)
+
+        # Blocks look into each other, so nothing changes until all have been searched.
+        for i, j, smooth, own, miss in self.workers.map(find, self.blocks):
+            self.expected[i, j] = smooth
+            self.scores[i, j] *= own / miss
+            worst[i] = self.scores[i].max(axis=1)
 
     def _inside(self, stretch: Stretch, spikes: Spikes) -> np.ndarray:
         """The stretch's score for each of its cells, or more for a spike that stands out of it."""

@@ -33,9 +33,10 @@ class Spikes(NamedTuple):
     level: np.ndarray  # The spread of the residual itself.
     local: np.ndarray  # How far the noise nearby, rather than the column's, sets a cell's scale.
     threshold: np.ndarray
+    rough: np.ndarray  # The spread of the values themselves about their neighbours.
 
     @classmethod
-    def fit(cls, window: np.ndarray, floor: np.ndarray) -> Self:
+    def fit(cls, window: np.ndarray, rough: np.ndarray, floor: np.ndarray) -> Self:
         """From sampled residuals: (5, sample, columns) with their neighbours, or (1, ...) alone."""
         residual = window[len(window) // 2]
         level = spread(residual, floor)
@@ -58,7 +59,8 @@ class Spikes(NamedTuple):
         sides = (_skew(np.where(side > 0, side, np.nan)) for side in (size, -size))
         jump, level = pooled(jump, floor, 0.4), pooled(level, floor, 0.4)
         above, below = (jump * side for side in sides)
-        return cls(carry, jump, above, below, level, np.asarray(local), _threshold(np.abs(size)))
+        threshold = _threshold(np.abs(size))
+        return cls(carry, jump, above, below, level, np.asarray(local), threshold, rough)
 
     def alone(self, residual: np.ndarray) -> np.ndarray:
         """Scores of residuals that have no order."""
