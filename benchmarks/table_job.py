@@ -132,4 +132,4 @@ def table_scale(data: Path) -> Iterator[Row]:
     yield Row(f"{what}: report", f"{report:.2f} MB", "under 5 MB", report < 5)
 
 
-SUITES = {"table_files": table_files, "table_scale": table_scale}
+SUITES = {"table-files": table_files, "table-scale": table_scale}

@@ -101,3 +101,11 @@ def test_bad_input_is_named_and_leaves_nothing(tmp_path, capsys, text, options, 
     assert ratings(tmp_path, text, *options) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_overwriting_removes_the_earlier_run_s_other_files(tmp_path):
+    text = lines(DATA.train, "{u},{i},{r}")
+    assert ratings(tmp_path, text, pairs=lines(DATA.test, "{u},{i}")) == 0
+    assert ratings(tmp_path, text, "--overwrite", "--top", "0") == 0
+    left = sorted(path.name for path in tmp_path.glob("out/*.csv"))
+    assert left == ["fake_users.csv", "suspects.csv"]

@@ -119,3 +119,12 @@ def test_bad_input_is_named_and_leaves_nothing(
     assert images(tmp_path, *options) == 2
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_overwriting_removes_the_earlier_composite_but_not_the_user_s(tmp_path, stack):
+    save(tmp_path / "jpegs", stack[1], ".jpg")
+    save(tmp_path / "in", stack[1])
+    assert images(tmp_path, source="jpegs") == 0
+    (tmp_path / "out/composite.tif").write_text("mine")
+    assert images(tmp_path, "--overwrite") == 0
+    assert sorted(path.suffix for path in tmp_path.glob("out/composite.*")) == [".png", ".tif"]

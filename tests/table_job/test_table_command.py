@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ranksplit as rs
 from ranksplit import cli
 
 N, SPIKE = 600, 250
@@ -242,3 +243,32 @@ def test_bad_options_get_a_message_and_leave_nothing(table, capsys, options, mes
     out = table(plant()[0], *options, status=2)
     assert message in capsys.readouterr().err
     assert [path.name for path in out.parent.iterdir()] == ["log.csv"]
+
+
+@pytest.mark.parametrize("given", [("--missing", "-9999"), ()], ids=["given", "found"])
+def test_a_model_remembers_the_missing_code(table, tmp_path, given):
+    model = tmp_path / "normal.npz"
+    first = with_cells(plant(spike=False)[0], ["flow"], range(90, 150), -9999)
+    table(first, "--save-model", model, *given)
+    # One cell, in another column: too few for the later file to prove the code by itself.
+    later = with_cells(plant(seed=1)[0], ["level"], [20], -9999)
+    for _ in range(2):  # A model that is saved again remembers too.
+        out = table(later, "--model", model, "--save-model", model.with_name("again.npz"))
+        assert (summary(out)["missing_cells"], read(out, "anomalies")["row"][0]) == (1, SPIKE + 1)
+        model.with_name("again.npz").replace(model)
+    assert rs.load(model).score(later).row_scores.arg_max() == SPIKE
+    assert summary(table(later, "--model", model, "--missing", "7"))["missing_cells"] == 1
+    assert read(table(later, "--model", model, "--missing", "none"), "anomalies")["row"][0] == 21
+
+
+def test_a_model_remembers_that_there_is_no_code_and_which_column_is_the_time(table, tmp_path):
+    model = tmp_path / "normal.npz"
+    log = with_cells(plant()[0], ["flow"], range(90, 150), -9999).with_columns(km=np.arange(N) / 2)
+    table(log, "--save-model", model, "--missing", "none", "--time", "km")
+    later = summary(table(log, "--model", model))
+    assert (later["missing_cells"], later["time"]) == (0, ["km"])
+
+
+def test_a_uv_index_is_a_measurement(table):
+    log = plant()[0].with_columns((pl.col("level") // 100).cast(int).alias("UV index"))
+    assert summary(table(log))["columns"]["UV index"] == "analysed"

@@ -92,6 +92,13 @@ def test_nothing_is_replaced_unasked_and_the_input_never(fails, clip):
     assert "replace the input" in fails(output / "foreground.mp4", "--overwrite")
     separate(clip, "--overwrite", "--frames", 9)
     assert summary_in(output)["frames"] == 9
+    separate(clip, "--overwrite", "--write", "masks")
+    separate(clip, "--overwrite", "--write", "objects")
+    assert {path.name for path in output.iterdir()} == {
+        "objects.csv",
+        "report.html",
+        "summary.json",
+    }
 
 
 def test_neither_a_name_nor_a_playlist_reaches_the_network(fails):
@@ -134,7 +141,7 @@ def test_a_full_disk_fails_in_one_line(fails, tmp_path, monkeypatch, output):
     source = write_clip(tmp_path / "clip.mp4", moving_square()[0])
     run_video(source, tmp_path / "warm", write="all")
     # Only the output under test may fail.
-    monkeypatch.setattr("ranksplit.jobs.video.write_summary", lambda *_: None)
+    monkeypatch.setattr("ranksplit.jobs.staging.write_summary", lambda *_: None)
     monkeypatch.setattr("ranksplit.report.video.write_report", None)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (64, limits[1]))

@@ -1,8 +1,7 @@
 """The public entry points: `find_anomalies`, and the model that scores later rows."""
 
-import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from ranksplit.anomalies.result import Anomalies, Event
 from ranksplit.anomalies.seasons import FEWEST_CYCLES
 from ranksplit.anomalies.storage import flatten, plain_names, rebuild
 from ranksplit.anomalies.tables import Source, open_table
-from ranksplit.api.options import generator
+from ranksplit.api.options import generator, number, whole
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike
@@ -91,7 +90,7 @@ def find_anomalies(
     places = [place for place, role in enumerate(roles) if role == "analysed"]
     if not places:
         raise InputError("The table has no column of measurements; name some with columns=.")
-    _check_sensitivity(sensitivity)
+    sensitivity = number("sensitivity", sensitivity) or 1.0
     _check_shape_options(period, rank, ordered, source.n_rows, len(places))
     if ordered is None:
         ordered = period is not None or source.is_series(roles)
@@ -110,7 +109,7 @@ def find_anomalies(
         )
         analysed = [source.names[place] for place in places]
         model = AnomalyModel(
-            analysed, source.named, bool(ordered), period, float(sensitivity), ROW_THRESHOLD, normal
+            analysed, source.named, bool(ordered), period, sensitivity, ROW_THRESHOLD, normal
         )
         return _Scored(source, roles, places, order, X, scores, workers).report(model, labels)
 
@@ -130,6 +129,11 @@ class AnomalyModel:
     sensitivity : float
     row_threshold : float
         At sensitivity 1.
+    missing : dict
+        The missing-value codes of the file that `ranksplit table` fitted it on, each with the
+        positions in `columns` where it counts, or None for all. Scoring reads them as NaN.
+    time : list
+        The columns that `ranksplit table --time` named.
 
     Examples
     --------
@@ -148,6 +152,8 @@ class AnomalyModel:
     sensitivity: float
     row_threshold: float
     normal: Normal
+    missing: dict[str, list[int] | None] = field(default_factory=dict)
+    time: list[str] = field(default_factory=list)
 
     @staticmethod
     def fit(table: Any, **options: Any) -> "AnomalyModel":
@@ -171,16 +177,13 @@ class AnomalyModel:
         source = open_table(table, names)
         if not source.n_rows:
             raise InputError("The table has no rows to score.")
-        model = self
-        if sensitivity is not None:
-            _check_sensitivity(sensitivity)
-            model = replace(self, sensitivity=float(sensitivity))
+        model = replace(self, sensitivity=number("sensitivity", sensitivity) or self.sensitivity)
         places = self._places(source)
         roles = ["ignored"] * len(source.names)
         for place in places:
             roles[place] = "analysed"
         order = source.time_order() if self.ordered else None
-        X = _arranged(source, places, order)
+        X = self._without_codes(_arranged(source, places, order))
         with Workers(n_jobs) as workers:
             scores = score(self.normal, X, workers)
             return _Scored(source, roles, places, order, X, scores, workers).report(model, labels)
@@ -188,8 +191,20 @@ class AnomalyModel:
     def row_scores(self, table: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Only the row scores of an array whose columns are the model's, which is quicker."""
         source = open_table(table, None)
+        X = self._without_codes(source.values(self._places(source)))
         with Workers(n_jobs) as workers:
-            return score(self.normal, source.values(self._places(source)), workers).rows
+            return score(self.normal, X, workers).rows
+
+    def _without_codes(self, X: np.ndarray) -> np.ndarray:
+        for code, places in self.missing.items():
+            try:
+                coded = np.equal(X, float(code.replace(",", ".")))
+            except ValueError:  # A word, which no array of numbers holds.
+                continue
+            if places is not None:
+                coded &= np.isin(np.arange(X.shape[1]), places)
+            X = np.where(coded, np.nan, X) if coded.any() else X
+        return X
 
     def _places(self, source: Source) -> list[int]:
         if self.named and source.named:
@@ -328,21 +343,15 @@ def _find(source: Source, wanted: Sequence[Any], why: str) -> list[int]:
     return [places[key][0] for key in keys]
 
 
-def _check_sensitivity(sensitivity: float) -> None:
-    if not isinstance(sensitivity, numbers.Real) or not 0 < float(sensitivity) < np.inf:
-        raise InputError(f"sensitivity must be a number above 0, not {sensitivity!r}.")
-
-
 def _check_shape_options(
     period: int | None, rank: int | None, ordered: bool | None, n_rows: int, width: int
 ) -> None:
     most = min(n_rows, width) - 1
-    if rank is not None and not (isinstance(rank, numbers.Integral) and 0 <= int(rank) <= most):
+    if rank is not None and whole("rank", rank, 0) > most:
         raise InputError(f"rank must be a whole number from 0 to {most}, not {rank!r}.")
     if period is None:
         return
-    if not isinstance(period, numbers.Integral) or int(period) < 2:
-        raise InputError(f"period must be a whole number of rows, 2 or more, not {period!r}.")
+    whole("period", period, 2)
     if ordered is not None and not ordered:
         raise InputError("A period needs ordered rows; leave out ordered=False.")
     if n_rows < FEWEST_CYCLES * period:

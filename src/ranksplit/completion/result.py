@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from ranksplit.api.options import whole
 from ranksplit.completion.estimates import Fit, Grid, Product
 from ranksplit.completion.fakes import FakeGroup
 from ranksplit.completion.ids import Ids
@@ -134,8 +135,7 @@ class Completion:
 
     def top_items(self, users: ArrayLike, n: int = 10) -> Recommendations:
         """For one user or for each of several, the `n` best items that they have not rated."""
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise InputError(f"The number of items must be a whole number from 1, not {n!r}.")
+        whole("n", n, 1)
         asked = np.asarray(users).ravel()
         positions, n = self.users.positions(asked), min(n, self.items.count)
         estimate, rated = self.fit.estimate, self.stored

@@ -107,8 +107,12 @@ def restore(
     >>> rng = np.random.default_rng(0)
     >>> stack = rng.uniform(50, 200, (40, 60)) + rng.normal(0, 2, (5, 40, 60))
     >>> stack[3, 10:20, 10:30] = 255
-    >>> restore(stack).damage.sum(axis=(1, 2)).tolist()
-    [0, 0, 0, 200, 0]
+    >>> damage = restore(stack).damage
+    >>> bool(damage[3, 10:20, 10:30].all())
+    True
+    >>> damage[3, 9:21, 9:31] = False  # A few pixels of the rim are taken with it.
+    >>> int(damage.sum())
+    0
     """
     pictures = _pictures(stack)
     shape, count = pictures[0].shape, len(pictures)
@@ -125,7 +129,7 @@ def restore(
 
     def advance(done: float) -> None:
         if callback:
-            callback("restoring", round(100 * (len(levels) + done) / len(groups)), 100)
+            callback("Restoring", round(100 * (len(levels) + done) / len(groups)), 100)
 
     def finish(job: tuple[int, Frame]) -> None:
         i, frame = job

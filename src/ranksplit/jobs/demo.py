@@ -86,7 +86,7 @@ def run_demo(
         }
         frame_scores = list(map(metrics.f_measure, found, scene.masks))
         run = DemoRun(video, frame_scores=frame_scores, **scores)
-        write_summary(folder, "demo", {**scores, **video.summary, "source": STREET})
+        write_summary(folder, "demo", {**scores, **video.summary, "input": STREET})
         if report:
             report(run, folder)
     return run

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.imaging.restoration import Restoration, restore
-from ranksplit.imaging.restoration import LEAST_PICTURES, split_alpha
+from ranksplit.imaging.restoration import LEAST_PICTURES, Restoration, restore, split_alpha
 from ranksplit.io.images import (
     FORMATS,
     BrokenImageError,
@@ -22,9 +21,11 @@ from ranksplit.io.images import (
     write_mask,
     write_stills,
 )
-from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
+from ranksplit.io.tables import counted, write_csv
+from ranksplit.jobs.common import Progress, Reporter, no_progress
+from ranksplit.jobs.staging import staged
 from ranksplit.support.errors import InputError
-from ranksplit.support.files import PathLike, output_folder
+from ranksplit.support.files import PathLike
 from ranksplit.support.memory import require_memory
 from ranksplit.support.threads import Workers
 
@@ -78,7 +79,9 @@ def run_images(
         paths = [path for path in paths if not path.samefile(mask)]
     inputs = [source, *paths, *([mask] if mask else [])]
     written = [RESTORED, DAMAGE, SCORES, *_COMPOSITES]
-    with output_folder(output, written, overwrite=overwrite, inputs=inputs) as folder:
+    with staged(
+        "images", output, written, optional=_COMPOSITES, overwrite=overwrite, inputs=inputs
+    ) as stage:
         files = _read(source, paths, skipped, n_jobs, progress)
         names = [name for path, stills in files.items() for name in _names(path, len(stills))]
         pictures = _in_one_layout([s.pixels for stills in files.values() for s in stills], names)
@@ -95,10 +98,10 @@ def run_images(
             n_jobs=n_jobs,
         )
         run = ImagesRun(source, names, previews, step, result, skipped, low_rank)
-        _write(folder, files, run, n_jobs, progress)
-        write_summary(folder, "images", _summary(run, mask, align))
+        _write(stage.folder, files, run, n_jobs, progress)
+        stage.write_summary(_summary(run, mask, align))
         if report:
-            report(run, folder)
+            report(run, stage.folder)
     return run
 
 
@@ -111,14 +114,14 @@ def _each(
 ) -> list[Any]:
     done, turn = itertools.count(1), threading.Lock()
 
-    def counted(item: Any) -> Any:
+    def advancing(item: Any) -> Any:
         result = work(item)
         with turn:
             progress(stage, next(done), len(items))
         return result
 
     with Workers(n_jobs) as workers:
-        return workers.map(counted, items)
+        return workers.map(advancing, items)
 
 
 def _read(
@@ -129,7 +132,7 @@ def _read(
         files = {source: read_stills(source)}
     else:
         files = dict(
-            zip(paths, _each(_Reader(len(paths)), paths, "reading", n_jobs, progress), strict=True)
+            zip(paths, _each(_Reader(len(paths)), paths, "Reading", n_jobs, progress), strict=True)
         )
         for path in [path for path, stills in files.items() if not stills]:
             skipped[path.name] = "damaged, or not an image"
@@ -138,7 +141,7 @@ def _read(
     if count < LEAST_PICTURES:
         left_out = f" Skipped: {_some(list(skipped))}." if skipped else ""
         raise InputError(
-            f"{source} holds {count} readable picture{'s' * (count != 1)}; give a folder or a TIFF "
+            f"{source} holds {counted(count, 'readable picture')}; give a folder or a TIFF "
             f"with at least {LEAST_PICTURES} pictures of one thing, and better 5 or more.{left_out}"
         )
     return files
@@ -223,7 +226,7 @@ def _known_damage(mask: Path, files: Files, size: tuple[int, ...]) -> np.ndarray
         marks = [_marked(still.pixels) for still in read_stills(path)]
         if len(marks) not in (1, pages) or any(mark.shape != size for mark in marks):
             raise InputError(
-                f"The mask {path} has {len(marks)} page(s) of {marks[0].shape[1]}x"
+                f"The mask {path} has {counted(len(marks), 'page')} of {marks[0].shape[1]}x"
                 f"{marks[0].shape[0]}; it needs 1 or {pages} of {size[1]}x{size[0]}."
             )
         return np.broadcast_to(marks, (pages, *size))
@@ -278,7 +281,7 @@ def _write(
 
     for name in (RESTORED, DAMAGE):
         (folder / name).mkdir()
-    _each(write, [None, *files], "writing", n_jobs, progress)
+    _each(write, [None, *files], "Writing", n_jobs, progress)
     _write_scores(folder / SCORES, run)
 
 
@@ -291,8 +294,6 @@ def _composite_name(files: Files, composite: np.ndarray) -> str:
 
 
 def _write_scores(path: Path, run: ImagesRun) -> None:
-    from ranksplit.io.tables import write_csv
-
     order = np.argsort(-run.restoration.scores, kind="stable")
     down, right, turn = run.restoration.motions[order].round(3).T + 0.0
     names, scores = [run.names[i] for i in order], run.restoration.scores[order]
@@ -309,7 +310,7 @@ def _write_scores(path: Path, run: ImagesRun) -> None:
 def _summary(run: ImagesRun, mask: Path | None, align: bool) -> dict[str, Any]:
     result = run.restoration
     return {
-        "source": run.source,
+        "input": run.source,
         "mask": mask,
         "low_rank": run.low_rank,
         "align": align,

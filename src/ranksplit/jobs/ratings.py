@@ -1,6 +1,5 @@
 """The ratings job: a file of user, item, rating rows in; predictions and suspects out."""
 
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ranksplit.api.options import whole
 from ranksplit.completion import Completion, complete_ratings
-from ranksplit.io.tables import Column, ReadOptions, Table, read_table, write_csv
-from ranksplit.io.tables.model import counted, listed, name_key
-from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
+from ranksplit.io.tables import Column, ReadOptions, Table, counted, listed, read_table, write_csv
+from ranksplit.io.tables.model import name_key
+from ranksplit.jobs.common import Progress, Reporter, no_progress
+from ranksplit.jobs.staging import staged
 from ranksplit.support.errors import InputError
-from ranksplit.support.files import REPORT, SUMMARY, PathLike, output_file, output_folder
+from ranksplit.support.files import PathLike
 
 _NOUNS = {
     "user": ("user", "customer", "reviewer", "rater", "member", "reader", "visitor"),
@@ -70,20 +71,21 @@ def run_ratings(
 
     The keywords are the options of `ranksplit ratings`.
     """
-    if top is not None and top < 0:
-        raise InputError(f"--top must be 0 or more, not {top}.")
+    if top is not None:
+        whole("--top", top, 0)
     names = ["suspects.csv", "fake_users.csv"]
     wanted = {"top_items.csv": top != 0, "predictions.csv": predict}
     names += [name for name, is_wanted in wanted.items() if is_wanted]
     inputs = [source, *([predict] if predict else [])]
-    ours = [Path(output, name).resolve() for name in ("", *names, SUMMARY, REPORT)]
-    if save_model and Path(save_model).resolve() in ours:
-        raise InputError(f"{save_model} is one of the outputs; give --save-model another name.")
-    saving = output_file(save_model, overwrite=overwrite, inputs=inputs) if save_model else None
-    with (
-        saving or nullcontext() as model_file,
-        output_folder(output, names, overwrite=overwrite, inputs=inputs) as folder,
-    ):
+    with staged(
+        "ratings",
+        output,
+        names,
+        optional=list(wanted),
+        save_model=save_model,
+        overwrite=overwrite,
+        inputs=inputs,
+    ) as stage:
         progress("Reading", 0, None)
         reading, chosen = reading or ReadOptions(), {"user": user, "item": item, "rating": rating}
         given = _read_ratings(source, reading, chosen)
@@ -107,14 +109,14 @@ def run_ratings(
             notes += [] if top else ["Ranking every item for every user is slow; --top does it."]
 
         progress("Writing", 0, None)
-        _write_findings(folder, completion, top)
-        test_rmse = _write_predictions(folder, completion, asked) if asked else None
-        if model_file:
-            completion.save(model_file)
+        _write_findings(stage.folder, completion, top)
+        test_rmse = _write_predictions(stage.folder, completion, asked) if asked else None
+        if stage.model:
+            completion.save(stage.model)
         run = RatingsRun(Path(source), completion, notes, test_rmse)
-        write_summary(folder, "ratings", _summary(run, given, top))
+        stage.write_summary(_summary(run, given, top))
         if report:
-            report(run, folder)
+            report(run, stage.folder)
     return run
 
 
@@ -127,11 +129,11 @@ def _read_ratings(source: PathLike, reading: ReadOptions, chosen: dict[str, str 
             "the columns with --user, --item and --rating."
         )
     rows = _rows(table, columns)
-    whole = (rows.users.is_not_null() & rows.items.is_not_null()).to_numpy()
-    if not (whole := whole & ~np.isnan(rows.ratings)).any():
+    named = (rows.users.is_not_null() & rows.items.is_not_null()).to_numpy()
+    if not (full := named & ~np.isnan(rows.ratings)).any():
         raise InputError(f"{table.path} has no row with a user, an item and a rating.")
-    users, items = rows.users.filter(whole), rows.items.filter(whole)
-    return replace(rows, users=users, items=items, ratings=rows.ratings[whole])
+    users, items = rows.users.filter(full), rows.items.filter(full)
+    return replace(rows, users=users, items=items, ratings=rows.ratings[full])
 
 
 def _read_pairs(path: PathLike, reading: ReadOptions, given: _Rows) -> _Rows:
@@ -247,7 +249,7 @@ def _summary(run: RatingsRun, given: _Rows, top: int) -> dict[str, Any]:
     completion = run.completion
     return {
         "input": run.source,
-        "dialect": asdict(given.table.dialect),
+        "reading": asdict(given.table.dialect),
         "columns": given.columns,
         "users": completion.users.count,
         "items": completion.items.count,

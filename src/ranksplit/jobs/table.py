@@ -1,31 +1,23 @@
 """The table job: name the faulty sensor and the odd record in a file."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from ranksplit.anomalies import AnomalyModel, find_anomalies
-from ranksplit.io.tables import Column, ReadOptions, Table, read_table
-from ranksplit.io.tables.model import listed
-from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
+from ranksplit.api.options import number
+from ranksplit.io.tables import Column, ReadOptions, Table, listed, read_table
+from ranksplit.jobs.common import Progress, Reporter, no_progress
+from ranksplit.jobs.staging import staged
+from ranksplit.jobs.table_codes import Code, recall_codes, remembered, settle_codes
 from ranksplit.jobs.table_order import find_timeline
 from ranksplit.jobs.table_outputs import FILES, TableRun, write_outputs
-from ranksplit.jobs.table_roles import (
-    Code,
-    apply_codes,
-    assign_roles,
-    describe_roles,
-    find_codes,
-    pick,
-    read_labels,
-)
+from ranksplit.jobs.table_roles import assign_roles, describe_roles, pick, read_labels
 from ranksplit.support.archive import load
 from ranksplit.support.errors import InputError
-from ranksplit.support.files import REPORT, SUMMARY, PathLike, output_file, output_folder
+from ranksplit.support.files import PathLike
 
 _STAGE, _STEPS = "Reading, scoring, writing", 3
 
@@ -91,19 +83,18 @@ def run_table(
     ('c', 121)
     """
     reading = reading or ReadOptions()
-    _check(output, columns, ordered, period, sensitivity, model, save_model)
+    _check(columns, ordered, period, sensitivity, model)
     inputs = [source] if model is None else [source, model]
-    with ExitStack() as stack:
-        if save_model is not None:
-            staged = stack.enter_context(
-                output_file(save_model, overwrite=overwrite, inputs=inputs)
-            )
-        folder = stack.enter_context(
-            output_folder(output, FILES, overwrite=overwrite, inputs=inputs)
-        )
+    with staged(
+        "table", output, FILES, save_model=save_model, overwrite=overwrite, inputs=inputs
+    ) as stage:
         fitted = None if model is None else _load_model(model)
+        if fitted:
+            fitted, reading = recall_codes(fitted, reading)
         progress(_STAGE, 0, _STEPS)
         table = read_table(source, reading)
+        if fitted and not time and all(map(table.find, fitted.time)):
+            time = fitted.time
 
         marked = None if labels is None else table.column(labels)
         timed, ignored = pick(table, time), pick(table, ignore)
@@ -114,8 +105,7 @@ def run_table(
         ]
         if not names or (fitted and len(names) < len(wanted)):
             raise InputError(_nothing_to_analyse(table, roles, wanted))
-        codes = find_codes([table.column(name) for name in names])
-        table = apply_codes(table, codes, automatic=not reading.missing)
+        table, codes = settle_codes(table, names, reading, fitted)
         analysed = [table.column(name) for name in names]
         seasonal = bool(fitted.period if fitted else period)
         timeline = find_timeline(
@@ -147,27 +137,25 @@ def run_table(
 
         notes = [*describe_roles(table, roles), timeline.note]
         run = TableRun(table, roles, analysed, timeline, values, found, filled, notes)
-        write_outputs(run, folder)
-        if save_model is not None:
-            found.model.save(staged)
-        write_summary(folder, "table", _summary(run, reading, codes, model, save_model))
+        write_outputs(run, stage.folder)
+        if stage.model:
+            missing = remembered(found.model, analysed, codes, reading)
+            replace(found.model, missing=missing, time=[c.name for c in timed]).save(stage.model)
+        stage.write_summary(_summary(run, reading, codes, model, save_model))
         if report:
-            report(run, folder)
+            report(run, stage.folder)
         progress(_STAGE, _STEPS, _STEPS)
     return run
 
 
 def _check(
-    output: PathLike,
     columns: Sequence[str],
     ordered: bool | None,
     period: int | None,
     sensitivity: float | None,
     model: PathLike | None,
-    save_model: PathLike | None,
 ) -> None:
-    if sensitivity is not None and not 0 < sensitivity < np.inf:
-        raise InputError(f"--sensitivity must be a number above 0, not {sensitivity}.")
+    number("--sensitivity", sensitivity)
     if period is not None and (period < 2 or ordered is False):
         raise InputError("--period is the number of rows in a time series' season: 2 or more.")
     if model is not None and (columns or period or ordered is not None):
@@ -175,9 +163,6 @@ def _check(
             "A saved model fixes the columns, the order and the period; with --model, leave out "
             "--columns, --ordered and --period."
         )
-    ours = [Path(output, name).resolve() for name in ("", *FILES, SUMMARY, REPORT)]
-    if save_model is not None and Path(save_model).resolve() in ours:
-        raise InputError(f"{save_model} is one of the outputs; give --save-model another name.")
 
 
 def _load_model(path: PathLike) -> AnomalyModel:
@@ -247,7 +232,7 @@ def _summary(
     dead = len(table) * sum(not column.numbers.count() for column in run.analysed)
     return {
         "input": table.path,
-        "read_as": asdict(table.dialect) | {"date_order": run.timeline.date_order},
+        "reading": asdict(table.dialect) | {"date_order": run.timeline.date_order},
         "rows": len(table),
         "columns": run.roles,
         "ordered": run.timeline.ordered,

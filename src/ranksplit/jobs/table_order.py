@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ranksplit.io.tables import Column, Table, read_times
-from ranksplit.io.tables.model import counted, listed
+from ranksplit.io.tables import Column, Table, counted, listed, read_times
 
 # Times that repeat, and step back less often than this, are runs that follow one another: one
 # machine after another, or the hour that repeats in autumn. Sorting would shuffle them together.

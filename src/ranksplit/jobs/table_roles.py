@@ -1,15 +1,12 @@
-"""What the table job does with each column, and which numbers only stand for "missing"."""
+"""What the table job does with each column."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from ranksplit.anomalies.roles import EPOCH, number_role, text_role
-from ranksplit.io.tables import Column, Table
-from ranksplit.io.tables.model import counted, listed
+from ranksplit.io.tables import Column, Table, counted, listed
 from ranksplit.io.tables.spellings import MISSING
 from ranksplit.support.errors import InputError
 
@@ -25,12 +22,6 @@ ROLES = {
 """Each role, and how a message puts it."""
 
 _NORMAL = ["0", "false", "no", "n", "normal", "ok", "good", "benign", "inlier", "正常"]
-
-_CODE = re.compile(r"-9+(\.9+|\.25)?|-[1-9]00+|999+(\.9+)?|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
-# A code repeats, and lies this many interquartile ranges beyond every real value.
-_FEWEST_REPEATS, _CODE_GAP = 3, 2.0
-# In one column alone, a code must be this common not to be a fault worth flagging.
-_LONE_SHARE = 0.05
 
 
 def pick(table: Table, names: Sequence[str]) -> list[Column]:
@@ -127,65 +118,3 @@ def read_labels(table: Table, column: Column) -> np.ndarray:
             "normal; for --labels, mark normal rows 0 and anomalous ones 1."
         )
     return labels
-
-
-@dataclass(frozen=True)
-class Code:
-    """A number that seems to stand for "missing", and whether that is beyond doubt."""
-
-    value: float
-    columns: list[str]
-    cells: int
-    certain: bool
-
-    @property
-    def text(self) -> str:
-        return f"{self.value:.10g}"
-
-
-def find_codes(columns: Sequence[Column]) -> list[Code]:
-    """Values like -200 or 9999 that repeat far outside the range of the real ones."""
-    extremes: dict[float, list[Column]] = {}
-    for column in columns:
-        for value in {column.numbers.min(), column.numbers.max()}:
-            if isinstance(value, float) and _CODE.fullmatch(f"{value:.10g}"):
-                extremes.setdefault(value, []).append(column)
-    codes = []
-    for value, holders in extremes.items():
-        gaps = {column.name: _gap(column.numbers, value) for column in holders}
-        counts = {c.name: int((c.numbers == value).sum()) for c in holders if gaps[c.name] > 0.25}
-        clear = [n for name, n in counts.items() if n >= _FEWEST_REPEATS and gaps[name] > _CODE_GAP]
-        if clear:
-            certain = len(clear) > 1 or clear[0] >= _LONE_SHARE * len(holders[0].numbers)
-            codes.append(Code(value, list(counts), sum(counts.values()), certain))
-    return codes
-
-
-def _gap(numbers: pl.Series, value: float) -> float:
-    """The distance from `value` to the other numbers, in their interquartile ranges."""
-    rest = numbers.filter(numbers != value).to_numpy()
-    if not len(rest):
-        return 1.0  # A dead sensor: no evidence for a code, but it shares one that others prove.
-    low, high = np.percentile(rest[:: len(rest) // 10_000 + 1], [25, 75])
-    spread = high - low or np.ptp(rest)
-    return float(np.abs(rest - value).min() / spread) if spread else 0.0
-
-
-def apply_codes(table: Table, codes: Sequence[Code], automatic: bool) -> Table:
-    """The table with a note on each code, and without the certain ones if `automatic`."""
-    columns, notes = {column.name: column for column in table.columns}, list(table.notes)
-    for code in codes:
-        where = f"{counted(code.cells, 'cell')} of {listed(code.columns, 3)}"
-        if not (automatic and code.certain):
-            notes.append(
-                f"{code.text} looks like a missing-value code ({where}); if it is one, pass "
-                f"--missing {code.text}."
-            )
-            continue
-        notes.append(
-            f"Read {code.text} as a missing-value code ({where}), as --missing {code.text} would; "
-            "if it is a real value, pass --missing none."
-        )
-        for name in code.columns:
-            columns[name] = columns[name].without([code.value])
-    return replace(table, columns=list(columns.values()), notes=notes)

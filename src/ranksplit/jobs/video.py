@@ -13,13 +13,14 @@ import numpy as np
 
 from ranksplit.io.images import write_image
 from ranksplit.io.video_frames import Converter, Stamp
-from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
+from ranksplit.jobs.common import Progress, Reporter, no_progress
+from ranksplit.jobs.staging import staged
 from ranksplit.jobs.video_activity import Activity, Sample, Step
 from ranksplit.jobs.video_input import Clip
 from ranksplit.jobs.video_lanes import Lane
 from ranksplit.jobs.video_outputs import DEFAULT_OUTPUTS, FILES, chosen_outputs, open_outputs
 from ranksplit.support.errors import InputError
-from ranksplit.support.files import PathLike, output_folder
+from ranksplit.support.files import PathLike
 from ranksplit.support.threads import worker_count
 from ranksplit.video import Frame, Separator, Settings
 from ranksplit.video.objects import Track, Tracker
@@ -156,11 +157,13 @@ def run_video(
     )
     inputs = [path for path in (source, background, region) if isinstance(path, str | Path)]
     names = [FILES[name] for name in outputs]
-    with output_folder(output, names, overwrite=overwrite, inputs=inputs) as folder:
-        run = separate(clip, folder, outputs, settings, n_jobs=n_jobs, progress=progress)
-        write_summary(folder, "video", run.summary)
+    with staged(
+        "video", output, names, optional=list(FILES.values()), overwrite=overwrite, inputs=inputs
+    ) as stage:
+        run = separate(clip, stage.folder, outputs, settings, n_jobs=n_jobs, progress=progress)
+        stage.write_summary(run.summary)
         if report:
-            report(run, folder)
+            report(run, stage.folder)
         for note in run.summary["warnings"]:
             warnings.warn(note, stacklevel=2)
     return run

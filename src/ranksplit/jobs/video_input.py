@@ -112,7 +112,7 @@ class Clip:
         """The clip, for summary.json."""
         whole = self._source.form
         return {
-            "source": str(self.path),
+            "input": str(self.path),
             "source_size": [whole.width, whole.height],
             "width": self.form.width,
             "height": self.form.height,

@@ -28,7 +28,7 @@ def findings(run: ImagesRun) -> str:
 def skipped_notes(run: ImagesRun) -> list[str]:
     """One line for each reason that files were left out."""
     return [
-        f"skipped ({reason}): " + ", ".join(n for n, why in run.skipped.items() if why == reason)
+        f"Skipped ({reason}): " + ", ".join(n for n, why in run.skipped.items() if why == reason)
         for reason in dict.fromkeys(run.skipped.values())
     ]
 
@@ -49,7 +49,7 @@ def write_report(run: ImagesRun, folder: Path) -> None:
     )
     page.text(findings(run))
     for note in skipped_notes(run):
-        page.notice(note[0].upper() + note[1:])
+        page.notice(note)
     if result.scores.max() > _TOO_MUCH:
         page.notice(
             f"Much of {run.names[order[0]]} was replaced. Check that all the pictures show one "

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ranksplit.completion import Completion
-from ranksplit.io.tables.model import counted
+from ranksplit.io.tables import counted
 from ranksplit.jobs.ratings import RatingsRun
 from ranksplit.report.charts import Chart
 from ranksplit.report.page import Page
@@ -24,10 +24,10 @@ def write_report(run: RatingsRun, folder: Path) -> None:
     }
     page.facts(
         {
-            "ratings": f"{observed.nnz:,}",
-            "users": f"{completion.users.count:,}",
-            "items": f"{completion.items.count:,}",
-            "taste factors": completion.rank,
+            "Ratings": f"{observed.nnz:,}",
+            "Users": f"{completion.users.count:,}",
+            "Items": f"{completion.items.count:,}",
+            "Taste factors": completion.rank,
             **{name: f"{error:.3g}" for name, error in errors.items() if np.isfinite(error)},
         }
     )
@@ -46,7 +46,7 @@ def write_report(run: RatingsRun, folder: Path) -> None:
     )
     if len(suspects.scores):
         rows = zip(*(column[:_SHOWN].tolist() for column in suspects), strict=True)
-        page.table(["user", "item", "rating", "expected", "deviations"], rows)
+        page.table(["User", "Item", "Rating", "Expected", "Deviations"], rows)
 
     page.heading("Best items for a new user")
     items = np.arange(completion.items.count)
@@ -54,7 +54,7 @@ def write_report(run: RatingsRun, folder: Path) -> None:
     expected = completion.fit.estimate.at(np.full(len(items), -1), items)
     best = np.argsort(-expected, kind="stable")[: _SHOWN // 2]
     rows = zip(completion.items[best].tolist(), expected[best], counts[best], strict=True)
-    page.table(["item", "expected", "ratings"], rows)
+    page.table(["Item", "Expected", "Ratings"], rows)
 
     page.heading("How the ratings are spread")
     page.charts(
@@ -85,7 +85,7 @@ def _add_fake_groups(page: Page, completion: Completion) -> None:
             rows.append(
                 (item, mine.sum() - len(others), len(others), block.data[mine].mean(), mean)
             )
-        page.table(["item", "group's ratings", "others", "mean", "mean without the group"], rows)
+        page.table(["Item", "Group's ratings", "Others", "Mean", "Mean without the group"], rows)
         members = ", ".join(map(str, completion.users[group.users[: 5 * _SHOWN]]))
         more = " and others" if len(group.users) > 5 * _SHOWN else ""
         page.text(f"Members: {members}{more}. All are in fake_users.csv.")

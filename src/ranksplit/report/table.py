@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ranksplit.io.tables.model import counted, listed
+from ranksplit.io.tables import counted, listed
 from ranksplit.jobs.table_outputs import TableRun
 from ranksplit.report.charts import Chart
 from ranksplit.report.page import Page, Picture
