@@ -13,9 +13,11 @@ from ranksplit.support.threads import Workers
 from ranksplit.sweeps.block import Block, Partials, Sweep
 from ranksplit.sweeps.products import ROW_MULTIPLE
 
-_TILE_BYTES = 1 << 20  # About a core's own cache; in smaller tiles Python's overhead shows.
+# Tiles stay in the last-level cache. In smaller ones, threads queue for the interpreter.
+_TILE_BYTES = 3 << 20
+_LEAST_BYTES = 350_000
 _TILE_ROWS = 128  # Fewer rows than this make the matrix products inefficient.
-_COMPILE_FROM = 5000  # Below this many entries, loading Numba costs more than it could save.
+_COMPILE_FROM = 1000  # Below this many entries, loading Numba costs more than it could save.
 
 
 class ThreadEngine(BaseEngine):
@@ -40,7 +42,7 @@ class ThreadEngine(BaseEngine):
         self._matrix, self._mask, self._start = matrix, mask, start
         self._workers, self._local = Workers(n_jobs), threading.local()
         self._order: Any = "F" if 0 < abs(matrix.strides[0]) < abs(matrix.strides[1]) else "C"
-        self._cut_into_tiles()
+        self._cut_into_tiles(pack)
         # One allocation gets huge pages, which are far cheaper to touch than many small ones.
         self._dense = np.empty(matrix.size, dtype)
         self._states = [{"dense": self._tile_of(self._dense, rows)} for rows in self._tiles]
@@ -79,13 +81,13 @@ class ThreadEngine(BaseEngine):
             workers.map(lambda pair: np.copyto(whole[pair[0]], pair[1][name]), pairs)
         return whole
 
-    def _cut_into_tiles(self, most_bytes: float = np.inf) -> None:
+    def _cut_into_tiles(self, pack: bool, most_bytes: float = np.inf) -> None:
         """An even number of tiles keeps two threads equally busy."""
         rows, columns = self.shape
         self._kernels: Any = portable
         row_bytes = columns * self.dtype.itemsize
-        # Scratch tiles stay a small share of a small matrix.
-        wanted = np.clip(rows * row_bytes / 40, _TILE_BYTES / 3, _TILE_BYTES)
+        # Unless memory is being spent on speed, scratch tiles stay a small share of the matrix.
+        wanted = np.clip(rows * row_bytes / (4 if pack else 36), _LEAST_BYTES, _TILE_BYTES)
         height = min(max(_TILE_ROWS, wanted / row_bytes), most_bytes / row_bytes)
         count = 1 if rows < 1.5 * height else 2 * max(1, round(rows / height / 2))
         multiple = ROW_MULTIPLE if count > 1 and height >= ROW_MULTIPLE else 1

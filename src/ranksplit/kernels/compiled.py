@@ -151,7 +151,7 @@ def _clean(xs: np.ndarray, lows: np.ndarray, settings: np.ndarray, sums: np.ndar
             x, low = xs[i], lows[i]
             a = x - low if abs(x) < infinity else zero
             outlier = abs(a) > level
-            c = (rest if a > zero else -rest) if outlier else a
+            c = _clip(a, rest) if outlier else a
             lows[i] = low + c
             count += one if outlier else zero
             squares += c * c

@@ -98,7 +98,7 @@ class Decomposer:
         if self.ranks.weak_newcomer(self._floor()):
             self._reweigh()
         self.ranks.choose(self._floor(), settled=True)
-        while reviews <= _MOST_REVIEWS:
+        while True:
             rank, waiting, floor = d.rank, d.next_value, self._floor()
             # The threshold waits for the slowest column, which it would otherwise leave behind.
             wanted = _SEARCH_WIDTH * max(d.sigma, floor)
@@ -118,9 +118,11 @@ class Decomposer:
             if not unseen and (
                 exact or calm > _PATIENCE or (calm and moved < self._enough(_STILL))
             ):
-                if not self._review():
+                if reviews >= _MOST_REVIEWS or not self._review():
                     return
-                calm, reviews, checkpoint, checks = 0, reviews + 1, d.sigma / 10, 2
+                # A real scene always offers another reweighing, and gains nothing after the second.
+                reviews += _MOST_REVIEWS // 2 if self.ranks.textured(floor) else 1
+                calm, checkpoint, checks = 0, d.sigma / 10, 2
                 self.ranks.choose(floor, settled=not exact)
 
     def _review(self) -> bool:
@@ -190,7 +192,9 @@ class Decomposer:
         return ratio is not None
 
     def _repair(self) -> bool:
-        d, level = self.descent, max(3 * self.descent.sigma, self._exact_level())
+        d = self.descent
+        # A line that merely lags, within the threshold, catches up by itself.
+        level = max(3 * d.sigma, d.threshold.level, self._exact_level())
         # In a real scene a line of outliers is an object, which a refit would pull into L.
         if d.rank == 0 or self.ranks.textured(self._floor()):
             return False

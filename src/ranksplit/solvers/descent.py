@@ -22,7 +22,7 @@ from ranksplit.solvers.survey import Survey
 from ranksplit.support import linalg
 from ranksplit.support.arrays import adjoint
 from ranksplit.sweeps import iteration
-from ranksplit.sweeps.block import Engine, Factors
+from ranksplit.sweeps.block import Engine, Factors, Partials
 
 _MOST_GAIN = 2.0  # Up to here neither side can amplify an error, whatever the pattern of gaps.
 _FORCED_RELAX = 1.4
@@ -33,6 +33,8 @@ class Descent:
 
     Attributes
     ----------
+    rank, values, signal : L's rank, singular values and root mean square.
+    freedom : L's effective number of parameters, as a share of the entries.
     sigma : the robust deviation of X - E.
     target_noise : the deviation of the noise in Z.
     change : ||E' - E|| in the last iteration.
@@ -56,7 +58,7 @@ class Descent:
             0.8 * sigma * threshold.gain * math.sqrt(self.facts.observed / self.entries)
         )
         self.change = self.drift = self._usual_inliers = 0.0
-        self.take(rank, 0.0)
+        self._rank, self._level = rank, 0.0
         self.look(2)
 
     def look(self, steps: int) -> None:
@@ -64,23 +66,24 @@ class Descent:
         size = max(self.subspace.size_for(0, self.cap, fresh=True), len(self.subspace.basis))
         for _ in range(steps):
             probe = self.subspace.probe(max(size, self._rank + 2))
-            self.spectrum = self.subspace.update(
-                self.engine.run(iteration.look, self.threshold, probe)
-            )
+            self._measure(self.engine.run(iteration.look, self.threshold, probe))
 
     def take(self, rank: int, level: float) -> None:
         """From now on, let L be Z's first `rank` components, garrotted at `level`."""
         self._rank, self._level = rank, level
+        self._describe()
 
-    @property
-    def rank(self) -> int:
-        return min(self._rank, int(np.count_nonzero(self.spectrum.values > self._level)))
+    def _measure(self, measured: Partials) -> None:
+        self.spectrum = self.subspace.update(measured)
+        self._describe()
 
-    @property
-    def values(self) -> np.ndarray:
-        """The singular values of L."""
-        values = self.spectrum.values[: self.rank]
-        return values - self._level * (self._level / values)
+    def _describe(self) -> None:
+        values = self.spectrum.values[: self._rank]
+        values = values[values > self._level]
+        kept = 1 - (self._level / values) ** 2
+        self.rank, self.values = len(values), values * kept
+        self.signal = math.sqrt(self.values @ self.values / self.entries)
+        self.freedom = float(kept.sum()) * (sum(self.engine.shape) - self.rank) / self.entries
 
     @property
     def next_value(self) -> float:
@@ -90,17 +93,6 @@ class Descent:
     @property
     def factors(self) -> Factors:
         return self.spectrum.factors(self.values)
-
-    @property
-    def signal(self) -> float:
-        """The root mean square of L."""
-        return float(np.linalg.norm(self.values)) / math.sqrt(self.entries)
-
-    @property
-    def freedom(self) -> float:
-        """L's effective number of parameters, as a share of the entries."""
-        kept = float((self.values / self.spectrum.values[: self.rank]).sum())
-        return kept * (sum(self.engine.shape) - self.rank) / self.entries
 
     def follow(self, level: float, rule: int, width: float) -> None:
         """One iteration at an entry threshold that is meant to be `width` sigmas."""
@@ -127,7 +119,8 @@ class Descent:
         factors, old, self.threshold = self.factors, self.threshold, new
         probe = self.subspace.probe(self.subspace.size_for(factors.rank, self.cap))
         measured = self.engine.run(iteration.advance, factors, old, new, blend, probe)
-        self.spectrum, self.sums = self.subspace.update(measured), Sums(*measured["sums"].tolist())
+        self.sums = Sums(*measured["sums"].tolist())
+        self._measure(measured)
         inliers = self.facts.observed - self.sums.outliers
         self.slope = (inliers + (1 - new.rule) * self.sums.outlier_weight) / self.entries
         self.change = math.sqrt(self.sums.change)

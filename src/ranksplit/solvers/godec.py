@@ -59,7 +59,7 @@ class GoDec:
             min(settings.tol, 1e-9) * self.facts.spread, 20 * eps * self.facts.magnitude
         )
         if settings.start is None:
-            # Clipping the largest entries keeps a huge outlier from taking one of the r directions.
+            # Clipping far-out entries keeps a huge outlier from taking one of the r directions.
             self._alternate(self._clipping_level(), True, _FIRST_POWER)
         last = math.inf
         while True:
@@ -99,7 +99,7 @@ class GoDec:
 
     def _clipping_level(self) -> float:
         share = 0.02 if self.soft else self.count / self.facts.observed
-        return self.largest.roughly(self.factors, share + 1 / self.facts.observed) or math.inf
+        return 3 * self.largest.roughly(self.factors, share + 1 / self.facts.observed) or math.inf
 
     def _alternate(self, level: float, soft: bool, power: int) -> np.ndarray:
         """Threshold X - L and take the new L. Returns S's count, |X - L - S|^2 and |S|."""

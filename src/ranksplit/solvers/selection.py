@@ -11,7 +11,7 @@ from ranksplit.sweeps.survey import sample_residual
 
 _JUST_UNDER = 1 - 1e-6
 _DRIFT = 0.15  # While the count stays this close to k, the level is corrected without a sweep.
-_CLOSE = 0.01  # A miss over this share that a correction does not shrink calls for a sweep too.
+_CLOSE = 0.03  # A miss over this share that a correction does not shrink calls for a sweep too.
 
 
 class TopK:
@@ -23,7 +23,7 @@ class TopK:
         # This size balances the cost of the sample against that of the bracket it leaves.
         self.sample = scattered(engine.shape, max(4096, round(0.4 * entries ** (2 / 3))))
         self.current: float | None = None
-        self.insist, self.exact = True, False
+        self.insist, self.exact, self.was_exact = True, False, False
         self.miss = math.inf
         self.elasticity = 0.0  # -d log(level) / d log(count)
 
@@ -49,8 +49,9 @@ class TopK:
         """Correct the level by the count that it gave."""
         miss, before = abs(count - self.count), self.miss
         self.exact |= miss == 0
-        self.insist = miss == before > 0 or miss > max(before, _CLOSE * self.count) * 0.95 > 0
-        self.insist &= not self.exact
+        stuck = miss == before or max(before, _CLOSE * self.count) < miss < _DRIFT * self.count
+        self.insist = stuck and not self.exact and not self.was_exact
+        self.was_exact = self.exact
         self.miss = miss
         if not self.current or miss > _DRIFT * self.count:
             self.current = None
@@ -89,6 +90,8 @@ class TopK:
                 break
             margin *= 4
         inside, outside = map(float, found["pair"])
+        if above and low and high < math.inf:
+            self.elasticity = math.log(high / low) / math.log(total / above)
         return inside, outside, above + found["larger"]
 
     def _levels(self, factors: Factors, shares: tuple[float, ...]) -> list[float]:

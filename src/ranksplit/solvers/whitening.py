@@ -34,6 +34,7 @@ class Whitening:
         spread = np.where(spread > 0, spread, typical)
         # Rounding is noise too: to the data's own step, or to the precision of its dtype.
         self.least = np.maximum(np.minimum(steps, spread), precision * np.abs(self.centre))
+        self.rounding = float(np.median(self.least))  # The typical variable's, in present units.
         spread = np.maximum(spread, self.least)
         wanted = _equalising(spread, lines["count"])
         if MAD_TO_SIGMA * np.median(np.abs(np.log(wanted))) < _MIXED_UNITS:
@@ -44,11 +45,6 @@ class Whitening:
             self._apply(wanted, state=False)
         self.first_weights = self.weights
         self.spread = float(np.median(spread * self.weights))
-
-    @property
-    def rounding(self) -> float:
-        """The typical variable's rounding noise, in the present units."""
-        return float(np.median(self.least * self.weights))
 
     def review(self, rank: int, leverage: np.ndarray, floor: float) -> np.ndarray | None:
         """Reweigh by the residual if it calls for that. Returns the factors applied, if any.
@@ -77,7 +73,9 @@ class Whitening:
             )
         change = np.log(wanted / self.weights)
         change = np.abs(change - np.median(change))[lines["count"] > 0]
-        if np.all(change < 0.08 + 2 * _errors(lines["count"])[lines["count"] > 0]):
+        surprise = (change - 0.08) / _errors(lines["count"])[lines["count"] > 0]
+        # Among many variables, a few always stray by two standard errors.
+        if np.quantile(surprise, 0.99) < 2 and surprise.max() < 6:
             return None
         ratio = wanted / self.weights
         ratio /= np.median(ratio)
@@ -88,6 +86,7 @@ class Whitening:
         sides = (ratio, None) if self.axis == 0 else (None, ratio)
         self.engine.run(reweigh, *sides, state)
         self.weights = self.weights * ratio
+        self.rounding = float(np.median(self.least * self.weights))
 
 
 def _errors(counts: np.ndarray) -> np.ndarray:

@@ -70,7 +70,8 @@ def row_quantiles(values: Array, parts: tuple[int, ...]) -> list[Array]:
     xp = namespace(values)
     finite = xp.isfinite(values)
     count = xp.count_nonzero(finite, axis=1)
-    ordered = xp.sort(xp.where(finite, values, xp.inf), axis=1, stable=False)
+    values = values if xp.all(finite) else xp.where(finite, values, xp.inf)
+    ordered = xp.sort(values, axis=1, stable=False)
     last = xp.clip(count - 1, 0, None)[:, None]
     picked = (xp.take_along_axis(ordered, last // part, axis=1)[:, 0] for part in parts)
     return [xp.where(count > 0, quantile, 0.0) for quantile in picked]

@@ -14,7 +14,7 @@ from ranksplit.support.arrays import Array, adjoint, beside, double, namespace, 
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 _BATCH_ENTRIES = 1 << 17
-_ANNEALING = 20
+_WARM_STEPS, _FRESH_STEPS = 3, 20
 _CLEAR_GAIN = 0.9  # In outliers explained.
 
 
@@ -119,19 +119,20 @@ def _refit(
 def _robust_fit(
     x: Array, before: Array, basis: Array, level: float, exact_fits: Array | None
 ) -> Array:
-    """The best of several starts: the fit so far, a fresh one, and each of the exact fits."""
+    """Go on from the fit so far; where that leaves many outliers, try fresh starts as well."""
     xp = namespace(x)
-    known = xp.where(xp.isfinite(x), x, 0.0)
+    seen = xp.isfinite(x)
+    known = xp.where(seen, x, 0.0)
     fit = _weighted_fit(before, basis, xp.ones_like(xp.abs(before)))
-    fit = _annealed(x, fit, basis, level, _ANNEALING // 4)
+    fit = _annealed(x, fit, basis, level, _WARM_STEPS)
     loss = _loss(x, fit @ basis, level)
-    count = 0 if exact_fits is None else exact_fits.shape[0]
-    exact = (known @ double(exact_fits[index, ...]) for index in range(count))  # type: ignore[index]
-    for start in itertools.chain(
-        [_annealed(x, xp.zeros_like(fit), basis, level, _ANNEALING)], exact
-    ):
-        other = _loss(x, start @ basis, level)
-        fit, loss = xp.where((other < loss)[:, None], start, fit), xp.minimum(other, loss)
+    lost = 4 * loss > xp.astype(xp.count_nonzero(seen, axis=1) - basis.shape[0], xp.float64)
+    if xp.any(lost):
+        fresh = _annealed(x, xp.zeros_like(fit), basis, level, _FRESH_STEPS)
+        maps = () if exact_fits is None else xp.unstack(double(exact_fits))
+        for start in itertools.chain([fresh], (known @ one for one in maps)):
+            other = xp.where(lost, _loss(x, start @ basis, level), xp.inf)
+            fit, loss = xp.where((other < loss)[:, None], start, fit), xp.minimum(other, loss)
     for width in (2, 1):
         inside = xp.abs(x - fit @ basis) <= width * level
         fit = fit + _weighted_fit(known - fit @ basis, basis, xp.astype(inside, xp.float64))

@@ -51,7 +51,7 @@ def describe_rows(block: Block, columns: np.ndarray, residual: bool) -> Partials
     lines = block.values() - block.state["dense"] if residual else block.values()
     if len(columns) < lines.shape[1]:
         lines = xp.take(lines, beside(columns, lines), axis=1)
-    step = max(-(-lines.shape[0] // 4), 2**13 // lines.shape[1], 1)
+    step = max(-(-lines.shape[0] // 2), 2**13 // lines.shape[1], 1)
     parts = (
         lines[top : min(top + step, lines.shape[0]), :] for top in range(0, lines.shape[0], step)
     )
