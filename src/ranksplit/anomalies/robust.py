@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ranksplit.quantiles import column_quantiles
+
 # The median, the upper quartile and the mean of |x| for a standard normal x.
 HALF, QUARTILE, MEAN_SIZE = 0.6745, 1.1503, 0.7979
 # Standardised values stop here, so that an infinity or a 1e300 cannot swamp its row by rounding.
@@ -13,12 +15,8 @@ FINEST = 1e-4
 
 
 def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
-    """Each column's quantiles, one row for each share. NaN is skipped; an empty column gives 0."""
-    ranked = np.array(values.T, order="C")
-    ranked.sort()
-    last = np.maximum(len(values) - np.isnan(ranked).sum(axis=1) - 1, 0)
-    places = np.rint(np.outer(shares, last)).astype(np.intp)
-    return np.nan_to_num(ranked[np.arange(len(ranked)), places])
+    """Each column's quantiles. The nearest value, since the lower one biases a short table."""
+    return column_quantiles(values, *shares, nearest=True)
 
 
 def spread(deviations: np.ndarray, floor: np.ndarray | float = FINEST) -> np.ndarray:

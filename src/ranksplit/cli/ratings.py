@@ -27,7 +27,7 @@ def ratings(
     Parameters
     ----------
     source
-        A CSV, Excel or Parquet file with a user, an item and a rating in each row.
+        A CSV, TSV, Excel or Parquet file with a user, an item and a rating in each row.
     predict
         A file of user, item pairs to predict. If it has ratings too, the error is reported.
     top
@@ -45,7 +45,7 @@ def ratings(
     save_model
         Save the model to this file, for ranksplit.load. It holds a copy of the ratings.
     random_state
-        The seed.
+        Another seed than 0.
     """
     from ranksplit.jobs.ratings import run_ratings
     from ranksplit.report.ratings import write_report

@@ -52,7 +52,7 @@ def table(
     labels
         A column that marks anomalous rows. The row threshold with the best F1 is chosen from it.
     save_model
-        Save what normal rows look like to this file.
+        Save what normal rows look like, and the missing-value codes, to this file.
     model
         Score against a saved model. Columns are matched by name.
     fill

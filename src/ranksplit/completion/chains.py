@@ -11,8 +11,9 @@ import numpy as np
 
 from ranksplit.completion.factors import FactorModel, learning_rows
 from ranksplit.completion.kriging import fit_covariances, krige
-from ranksplit.completion.scale import quantiles, without
+from ranksplit.completion.scale import without
 from ranksplit.completion.tuning import Search
+from ranksplit.quantiles import column_quantiles
 
 _CYCLE_RANK = 10  # Kinds of cycle, such as weekdays, weekends and holidays, and slow change.
 _LEAST_UNIT = 1e-3  # Of a column's deviation; smaller leftovers are not worth explaining.
@@ -45,7 +46,7 @@ class Chains:
     def isolation(self, series: np.ndarray) -> np.ndarray:
         """How many times less certain than usual its neighbours in time leave each cell."""
         variance = krige(series, self.covariances["T"], self.search.workers)[1].clip(1e-12)
-        usual = quantiles(without(variance, np.isnan(series)), [0.75]).clip(1e-12)
+        usual = column_quantiles(without(variance, np.isnan(series)), 0.75).clip(1e-12)
         return np.sqrt(np.maximum(variance / usual, 1))
 
     def _by_time(self, name: str, rest: np.ndarray, learn: bool) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from ranksplit.quantiles import column_quantiles
+
 _SAMPLE = 200_000
 _WILD = 8.0  # Spreads from its column's median, beyond which a cell starts out as suspect.
 _FARTHEST = 1e8  # Spreads; squares of anything nearer are safe to add.
@@ -13,20 +15,14 @@ _MOST_LEVELS = 101  # A scale of 0 to 100 is the finest that people rate on.
 _RARE = 1e-3  # A level with less than this share of the ratings is a slip, not a level.
 
 
-def quantiles(table: np.ndarray, shares: list[float]) -> np.ndarray:
-    """Lower quantiles of each column, ignoring NaN; 0 for a column with nothing else."""
-    ordered = np.sort(table, axis=0)
-    last = np.maximum((~np.isnan(table)).sum(axis=0) - 1, 0)
-    places = np.multiply.outer(shares, last).astype(np.intp)
-    return np.nan_to_num(np.take_along_axis(ordered, places, axis=0))
-
-
 def centres_and_spreads(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's median, and a positive deviation that wild values do not inflate."""
-    low, centre, high = quantiles(table, [0.15, 0.5, 0.85])
+    low, centre, high = column_quantiles(table, 0.15, 0.5, 0.85)
     away = np.abs(table - centre)
     # A column that is mostly one value takes its scale from the other values.
-    reach = np.where(high > low, high - low, quantiles(np.where(away > 0, away, np.nan), [0.5])[0])
+    reach = np.where(
+        high > low, high - low, column_quantiles(np.where(away > 0, away, np.nan), 0.5)[0]
+    )
     reach = np.where(reach > 0, reach, np.abs(centre) + (centre == 0))
     near = away <= 3 * reach
     spread = reach * np.sqrt(

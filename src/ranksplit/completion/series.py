@@ -9,8 +9,9 @@ from ranksplit.completion.blending import gap_kinds, learn_weights, mock_gaps
 from ranksplit.completion.chains import Chains
 from ranksplit.completion.estimates import Fit, Grid
 from ranksplit.completion.period import find_period
-from ranksplit.completion.scale import Units, quantiles, root_mean_square, without
+from ranksplit.completion.scale import Units, root_mean_square, without
 from ranksplit.completion.tuning import Entries, Search
+from ranksplit.quantiles import column_quantiles
 
 _CUTOFF = 5.0  # Deviations. Real series have heavy tails, so this is above a table's cutoff.
 _FIRST_CUTOFF = 4.0  # The first screening errs towards suspicion, since its suspects are reviewed.
@@ -73,9 +74,11 @@ def _review(alone: np.ndarray, together: np.ndarray) -> np.ndarray:
 
 def _is_like_counts(table: np.ndarray) -> bool:
     """Whether most columns run from near zero upwards, and get noisier as they rise."""
-    least, low, high = quantiles(table, [0.1, 0.25, 0.75])
+    least, low, high = column_quantiles(table, 0.1, 0.25, 0.75)
     level, change = (table[1:] + table[:-1]) / 2, np.abs(np.diff(table, axis=0))
-    calm, busy = (quantiles(without(change, out), [0.5])[0] for out in (level > low, level < high))
+    calm, busy = (
+        column_quantiles(without(change, out), 0.5)[0] for out in (level > low, level < high)
+    )
     return bool(np.mean((least >= 0) & (high > 2 * least) & (busy > 1.5 * calm) & (calm > 0)) > 0.6)
 
 

@@ -5,8 +5,9 @@ import numpy as np
 from ranksplit.api import decompose
 from ranksplit.completion.estimates import Fit, Grid
 from ranksplit.completion.factors import FactorModel, learning_rows
-from ranksplit.completion.scale import Units, quantiles, root_mean_square, without
+from ranksplit.completion.scale import Units, root_mean_square, without
 from ranksplit.completion.tuning import Entries, Search, gain
+from ranksplit.quantiles import column_quantiles
 from ranksplit.results.decomposition import Decomposition
 
 _CUTOFF = 4.5  # Deviations from a cell's prediction by the others, beyond which it is corrupt.
@@ -144,7 +145,7 @@ def _screen(
         mean, variance = model.leave_one_out(trusted)
         scores = np.abs(table - mean) / np.sqrt(variance + _LEAST_DEVIATION**2)
         # Of Gaussian errors, 60% are within 0.84 deviations.
-        scores /= np.maximum(quantiles(scores, [0.6])[0] / 0.84, _LEAST_SCALE)
+        scores /= np.maximum(column_quantiles(scores, 0.6)[0] / 0.84, _LEAST_SCALE)
         np.minimum(scores, cutoff, out=scores, where=exempt)
         # One bad cell puts its whole row off, so only a row's worst cells are blamed at once.
         new = np.where(np.isnan(trusted), 0, scores)

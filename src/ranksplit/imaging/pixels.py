@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 
+from ranksplit.quantiles import quantiles
+
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall as evenly as can be, and never repeat.
 _BAND = 2**18  # Samples reduced at a time, so that they stay in the processor's cache.
 
@@ -32,11 +34,8 @@ def _spread(size: int, count: int) -> np.ndarray:
 
 
 def quantile(values: np.ndarray, share: float, axis: int = -1) -> np.ndarray:
-    """The lower quantile along an axis, ignoring NaN. Sorting beats `np.nanquantile` by far."""
-    ordered = np.sort(values, axis=axis)
-    count = (ordered == ordered).sum(axis=axis, keepdims=True)
-    at = (np.maximum(count - 1, 0) * share).astype(np.intp)
-    return np.take_along_axis(ordered, at, axis).squeeze(axis)
+    """The lower quantile, ignoring NaN. By default it is over the last axis, as `sample` gives."""
+    return quantiles(values, share, axis=axis)[0]
 
 
 def box_mean(values: np.ndarray, side: int) -> np.ndarray:

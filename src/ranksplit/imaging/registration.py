@@ -5,6 +5,7 @@ few dozen textured patches. Each patch has a gain and an offset of its own, so c
 not read as motion, and patches that match badly (objects, damage) lose their weight.
 """
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -190,8 +191,14 @@ class _Level:
         self.places = np.column_stack([corners, arms, curvature])
 
     def search(self, layer: np.ndarray, pose: np.ndarray) -> None:
-        _search(layer, self.places, self.planes, np.empty((len(self.places), 3)), pose)
-        pose[:2] *= self.scale
+        """The best whole shift. Far ones must match better, so a repeating pattern stays put."""
+        fits, best, shift = np.empty((len(self.places), 3)), 0.0, (0, 0)
+        for dy, dx in itertools.product(range(-_REACH, _REACH + 1), repeat=2):
+            pose[0], pose[1] = dy, dx
+            match = _compare(layer, self.places, self.planes, fits, pose)
+            if (match := match / (1 + 0.05 * (abs(dy) + abs(dx)))) > best:
+                best, shift = match, (dy, dx)
+        pose[:2] = np.multiply(shift, self.scale)
 
     def refine(
         self, layer: np.ndarray, pose: np.ndarray, rotation: bool, *, steps: int
@@ -271,21 +278,6 @@ def _compare(
             match -= math.log((fits[k, 0] + _MISFIT_FLOOR) / (1 + _MISFIT_FLOOR))
     # A pose that pushes most patches out of view is not credited for the few left.
     return match / max(seen, 0.7 * len(places), 1.0)
-
-
-@jit
-def _search(
-    image: np.ndarray, places: np.ndarray, planes: np.ndarray, fits: np.ndarray, pose: np.ndarray
-) -> None:
-    """The best whole shift. Far ones must match better, so that a repeating pattern stays put."""
-    best, best_y, best_x = 0.0, 0, 0
-    for dy in range(-_REACH, _REACH + 1):
-        for dx in range(-_REACH, _REACH + 1):
-            pose[0], pose[1] = dy, dx
-            match = _compare(image, places, planes, fits, pose) / (1 + 0.05 * (abs(dy) + abs(dx)))
-            if match > best:
-                best, best_y, best_x = match, dy, dx
-    pose[0], pose[1] = best_y, best_x
 
 
 @jit

@@ -129,7 +129,7 @@ def restore(
 
     def advance(done: float) -> None:
         if callback:
-            callback("Restoring", round(100 * (len(levels) + done) / len(groups)), 100)
+            callback("restoring", round(100 * (len(levels) + done) / len(groups)), 100)
 
     def finish(job: tuple[int, Frame]) -> None:
         i, frame = job

@@ -94,7 +94,7 @@ def run_images(
             low_rank=low_rank,
             align=align,
             copy=False,
-            callback=progress,
+            callback=lambda step, done, total: progress(step.capitalize(), done, total),
             n_jobs=n_jobs,
         )
         run = ImagesRun(source, names, previews, step, result, skipped, low_rank)

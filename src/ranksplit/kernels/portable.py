@@ -7,6 +7,11 @@ from ranksplit.kernels.rules import SOFT, Blend, Threshold
 from ranksplit.support.arrays import Array, namespace
 
 
+def takes_thin(x: Array, rank: int, size: int) -> bool:
+    """These kernels leave all products to the library."""
+    return False
+
+
 def advance(
     x: Array, e: Array, low: Array, old: Threshold, new: Threshold, blend: Blend
 ) -> tuple[Array, Array]:

@@ -68,7 +68,7 @@ class Settings:
             if value is not None and not (
                 isinstance(value, numbers.Integral) and int(value) >= low
             ):
-                raise InputError(f"{name} must be a whole number from {low} up, not {value!r}.")
+                raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}.")
         if self.tiles > _MOST_TILES:
             raise InputError(
                 f"tiles counts along each side, up to {_MOST_TILES}, not {self.tiles}."
@@ -82,7 +82,7 @@ class Settings:
                 "live fits no windows of frames: leave out method, window, step and tiles."
             )
         if self.threshold is not None and not 0 < self.threshold < np.inf:
-            raise InputError(f"threshold must be a positive number, not {self.threshold!r}.")
+            raise InputError(f"threshold must be a number above 0, not {self.threshold!r}.")
         if self.sparsity is not None and not 0 < self.sparsity < 1:
             raise InputError(f"sparsity is a share between 0 and 1, not {self.sparsity!r}.")
         if self.sparsity is not None and self.method != "godec":
