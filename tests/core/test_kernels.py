@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ranksplit.kernels import compiled, portable
-from ranksplit.kernels.rules import GARROTE, SHARP, SOFT, Blend, Threshold
+from ranksplit.kernels.rules import GARROTE, SHARP, SOFT, Blend, Thin, Threshold
 from ranksplit.support import linalg
 from ranksplit.sweeps.products import inner_product, tall_product
 
@@ -28,6 +28,24 @@ def test_both_sets_agree(rule, dtype, order):
     with np.errstate(all="ignore"):
         for fast, plain in zip(results(compiled), results(portable), strict=True):
             np.testing.assert_allclose(fast, plain, rtol=1e-4, atol=1e4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("rule", [SOFT, GARROTE, None])
+def test_thin_factors_give_what_the_dense_tile_gives(rule):
+    rng = np.random.default_rng(0)
+    x, state = rng.normal(size=(2, 1501, 60))
+    thin = Thin(rng.normal(size=(1501, 3)), rng.normal(size=(3, 60)), rng.normal(size=(60, 5)))
+    assert compiled.takes_thin(x, 3, 5)
+
+    def step(low):
+        e, threshold = state.copy(), Threshold(0.7, rule, 1.6)
+        if rule is None:
+            return *compiled.clean(x, low, 0.8, False), e
+        return *compiled.advance(x, e, low, threshold, threshold, Blend(1.4, 0.6)), e
+
+    ((p, image), *rest), (z, *expected) = step(thin), step(thin.left @ thin.right)
+    for found, wanted in zip([p, image, *rest], [z @ thin.basis, p.T @ z, *expected], strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-8)
 
 
 @pytest.mark.parametrize("order", "CF")

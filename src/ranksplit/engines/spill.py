@@ -45,7 +45,7 @@ class SpillEngine(ThreadEngine):
         self.shape, self.dtype = source.shape[::-1] if flipped else source.shape, dtype
         self._start, self._order, self._folder = 0, "F" if flipped else "C", folder
         self._workers, self._local = Workers(n_jobs), threading.local()
-        self._cut_into_tiles(False, budget / (_TILES_IN_BUDGET * self._workers.count))
+        self._cut_into_tiles(1, budget / (_TILES_IN_BUDGET * self._workers.count))
         _check_room(folder, _COPIES_ON_DISK * self.shape[0] * self.shape[1] * dtype.itemsize)
         self._files = {name: _Tiles(folder, self._tiles, self.shape[1], dtype) for name in _SPILLED}
         self._states = [{} for _ in self._tiles]

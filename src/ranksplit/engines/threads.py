@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import time
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from ranksplit.sweeps.products import ROW_MULTIPLE
 
 # Tiles stay in the last-level cache. In smaller ones, threads queue for the interpreter.
 _TILE_BYTES = 3 << 20
-_LEAST_BYTES = 350_000
+_LEAST_BYTES = 300_000
+_WORTH_THREADS = 7e-4  # Seconds of work, under which waking the threads takes longer than it saves.
 _TILE_ROWS = 128  # Fewer rows than this make the matrix products inefficient.
 _COMPILE_FROM = 1000  # Below this many entries, loading Numba costs more than it could save.
 
@@ -41,12 +43,14 @@ class ThreadEngine(BaseEngine):
         self.shape, self.dtype = matrix.shape, dtype
         self._matrix, self._mask, self._start = matrix, mask, start
         self._workers, self._local = Workers(n_jobs), threading.local()
-        self._order: Any = "F" if 0 < abs(matrix.strides[0]) < abs(matrix.strides[1]) else "C"
-        self._cut_into_tiles(pack)
+        in_place = mask is None and matrix.dtype == dtype and matrix.flags.c_contiguous
+        by_columns = 0 < abs(matrix.strides[0]) < abs(matrix.strides[1])
+        self._order: Any = "F" if by_columns and not pack else "C"
+        # Unless memory is being spent on speed, scratch tiles stay a small share of the matrix.
+        self._cut_into_tiles(4 if pack else 18 if in_place else 48)
         # One allocation gets huge pages, which are far cheaper to touch than many small ones.
         self._dense = np.empty(matrix.size, dtype)
         self._states = [{"dense": self._tile_of(self._dense, rows)} for rows in self._tiles]
-        in_place = mask is None and matrix.dtype == dtype and matrix.flags.c_contiguous
         self._copy = np.empty(matrix.size, dtype) if pack and not in_place else None
         self._packed: dict[int, np.ndarray] = {}
 
@@ -62,12 +66,17 @@ class ThreadEngine(BaseEngine):
     def sweep_blocks(self, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         partials = OrderedSum()
 
-        def visit(index: int) -> None:
+        def visit(index: int) -> float:
+            start = time.thread_time()
             # Infinities in the input are routine here. The driver checks what comes out.
             with np.errstate(all="ignore"):
                 partials.add(index, self._visit(index, sweep, inputs))
+            return time.thread_time() - start
 
-        self._workers.map(visit, range(len(self._tiles)))
+        quick = self._seconds.get(sweep, np.inf) < _WORTH_THREADS
+        self._seconds[sweep] = sum(
+            (map if quick else self._workers.map)(visit, range(len(self._tiles)))
+        )
         return partials.total
 
     def collect(self, name: str) -> np.ndarray:
@@ -81,13 +90,13 @@ class ThreadEngine(BaseEngine):
             workers.map(lambda pair: np.copyto(whole[pair[0]], pair[1][name]), pairs)
         return whole
 
-    def _cut_into_tiles(self, pack: bool, most_bytes: float = np.inf) -> None:
-        """An even number of tiles keeps two threads equally busy."""
+    def _cut_into_tiles(self, parts: int, most_bytes: float = np.inf) -> None:
+        """About `parts` tiles, if their size allows; an even number keeps two threads busy."""
         rows, columns = self.shape
         self._kernels: Any = portable
+        self._seconds: dict[Sweep, float] = {}
         row_bytes = columns * self.dtype.itemsize
-        # Unless memory is being spent on speed, scratch tiles stay a small share of the matrix.
-        wanted = np.clip(rows * row_bytes / (4 if pack else 36), _LEAST_BYTES, _TILE_BYTES)
+        wanted = np.clip(rows * row_bytes / parts, _LEAST_BYTES, _TILE_BYTES)
         height = min(max(_TILE_ROWS, wanted / row_bytes), most_bytes / row_bytes)
         count = 1 if rows < 1.5 * height else 2 * max(1, round(rows / height / 2))
         multiple = ROW_MULTIPLE if count > 1 and height >= ROW_MULTIPLE else 1
@@ -132,7 +141,12 @@ class ThreadEngine(BaseEngine):
 
 def fill_tile(tile: np.ndarray, source: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """Copy `source` into `tile`, with NaN under the mask."""
-    tile[...] = source
+    if tile.flags.c_contiguous and abs(source.strides[0]) < abs(source.strides[1]):
+        # Transposing a few columns at a time keeps the lines being read in cache.
+        for left in range(0, tile.shape[1], 32):
+            tile[:, left : left + 32] = source[:, left : left + 32]
+    else:
+        tile[...] = source
     if mask is not None:
         np.copyto(tile, np.nan, where=mask)
     return tile

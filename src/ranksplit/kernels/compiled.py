@@ -4,22 +4,41 @@ Tiles are contiguous, in C or Fortran order alike, so each loop sees flat arrays
 in an array of the tile's dtype, which keeps float32 arithmetic from being widened.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ranksplit.kernels.rules import SHARP, SOFT, Blend, Threshold
+from ranksplit.kernels.rules import SHARP, SMALL_PRODUCT, SOFT, Blend, Thin, Threshold
 from ranksplit.support.jit import jit
 
 _RUN = 4096  # Entries summed at the tile's precision before the sum moves to float64.
+_SLAB_BYTES = 160 << 10  # Slabs of X, E and Z fit in a core's own cache together.
+_THIN_FROM = 80_000  # Smaller tiles stay in cache anyway, and are spared the compilation.
+_SOFT_STEP, _ROBUST_STEP, _CLEAN = range(3)
+
+
+def takes_thin(x: np.ndarray, rank: int, size: int) -> bool:
+    """Whether to give a kernel `Thin` in place of L. It then returns (P, P'Z) in place of Z.
+
+    Thin products cost less than moving the tile, so this saves most of a sweep's time.
+    """
+    large = x.size >= _THIN_FROM and x.flags.c_contiguous
+    return large and min(rank, size) > 0 and _slab_rows(x, max(rank, size)) >= 2 * size
 
 
 def advance(
-    x: np.ndarray, e: np.ndarray, low: np.ndarray, old: Threshold, new: Threshold, blend: Blend
-) -> tuple[np.ndarray, np.ndarray]:
-    sums, sharp = np.zeros(5), (old.rule == SHARP, new.rule == SHARP)
+    x: np.ndarray, e: np.ndarray, low: Any, old: Threshold, new: Threshold, blend: Blend
+) -> tuple[Any, np.ndarray]:
+    sharp = (old.rule == SHARP, new.rule == SHARP)
     settings = _settings(x, old.level, new.level, new.gain, *blend, *sharp)
-    kernel = _advance_soft if new.rule == SOFT else _advance_robust
-    kernel(_readable(x), e.ravel("K"), low.ravel("K"), settings, sums)
-    return low, sums
+    return _apply(_SOFT_STEP if new.rule == SOFT else _ROBUST_STEP, x, e.ravel("K"), low, settings)
+
+
+def clean(x: np.ndarray, low: Any, level: float, soft: bool) -> tuple[Any, np.ndarray]:
+    z, sums = _apply(
+        _CLEAN, x, np.empty(0, x.dtype), low, _settings(x, level, level if soft else 0)
+    )
+    return z, sums[:3]
 
 
 def target(
@@ -30,16 +49,29 @@ def target(
     return out
 
 
-def clean(
-    x: np.ndarray, low: np.ndarray, level: float, soft: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    sums = np.zeros(3)
-    _clean(_readable(x), low.ravel("K"), _settings(x, level, level * soft), sums)
-    return low, sums
-
-
 def split(x: np.ndarray, e: np.ndarray, low: np.ndarray, level: float, rest: float) -> None:
     _split(_readable(x), e.ravel("K"), low.ravel("K"), _settings(x, level, rest))
+
+
+def _apply(
+    which: int, x: np.ndarray, es: np.ndarray, low: Any, settings: np.ndarray
+) -> tuple[Any, np.ndarray]:
+    sums = np.zeros(5)
+    if not isinstance(low, Thin):
+        (_advance_soft, _advance_robust, _clean)[which](
+            _readable(x), es, low.ravel("K"), settings, sums
+        )
+        return low, sums
+    left, right, basis = map(np.ascontiguousarray, low)
+    width, size = basis.shape
+    p, images = np.empty((len(x), size), x.dtype), np.zeros((2, size, width), x.dtype)
+    slab = np.empty(_slab_rows(x, max(size, len(right))) * width, x.dtype)
+    _by_slabs(which, _readable(x), es, left, right, basis, slab, p, images, settings, sums)
+    return (p, images[0]), sums
+
+
+def _slab_rows(x: np.ndarray, thickness: int) -> int:
+    return min(_SLAB_BYTES // x.itemsize, SMALL_PRODUCT // thickness) // x.shape[1]
 
 
 def _settings(x: np.ndarray, *values: float) -> np.ndarray:
@@ -142,7 +174,9 @@ def _target(xs: np.ndarray, es: np.ndarray, out: np.ndarray, settings: np.ndarra
 
 
 @jit
-def _clean(xs: np.ndarray, lows: np.ndarray, settings: np.ndarray, sums: np.ndarray) -> None:
+def _clean(
+    xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarray, sums: np.ndarray
+) -> None:
     zero, one, infinity = settings[0], settings[1], settings[2]
     level, rest = settings[3], settings[4]
     for start in range(0, len(xs), _RUN):
@@ -167,3 +201,38 @@ def _split(xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarra
     for i in range(len(xs)):
         a = xs[i] - lows[i]
         es[i] = a - _clip(a, rest) if abs(xs[i] - es[i]) > level else zero
+
+
+@jit
+def _by_slabs(
+    which: int,
+    xs: np.ndarray,
+    es: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    basis: np.ndarray,
+    slab: np.ndarray,
+    p: np.ndarray,
+    images: np.ndarray,
+    settings: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    width = right.shape[1]
+    height = len(slab) // width
+    for top in range(0, len(left), height):
+        bottom = min(top + height, len(left))
+        x, e = xs[top * width : bottom * width], es[top * width : bottom * width]
+        flat = slab[: len(x)]
+        z = flat.reshape((bottom - top, width))
+        np.dot(left[top:bottom], right, z)
+        if which == _SOFT_STEP:
+            _advance_soft(x, e, flat, settings, sums)
+        elif which == _ROBUST_STEP:
+            _advance_robust(x, e, flat, settings, sums)
+        else:
+            _clean(x, e, flat, settings, sums)
+        np.dot(z, basis, p[top:bottom])
+        np.dot(p[top:bottom].T, z, images[1])
+        for i in range(images.shape[1]):
+            for j in range(width):
+                images[0, i, j] += images[1, i, j]

@@ -7,6 +7,11 @@ finite is unobserved, and has C = 0.
 
 from typing import NamedTuple
 
+from ranksplit.support.arrays import Array
+
+SMALL_PRODUCT = 1_000_000
+"""The most multiplications that OpenBLAS does without first packing its operands."""
+
 SOFT, GARROTE, SHARP = 1, 2, 4
 """Each rule is C = a min(1, t/|a|)^p, and is named by p. SOFT clips; SHARP nearly cuts."""
 
@@ -17,6 +22,14 @@ class Threshold(NamedTuple):
     level: float
     rule: int
     gain: float
+
+
+class Thin(NamedTuple):
+    """L as `left @ right`, and a `basis`, for a kernel to multiply on its way through the tile."""
+
+    left: Array
+    right: Array
+    basis: Array
 
 
 class Blend(NamedTuple):

@@ -23,7 +23,7 @@ from ranksplit.sweeps import iteration
 from ranksplit.sweeps.block import Engine, Factors
 from ranksplit.sweeps.finish import Cut
 
-_FIRST_POWER = 2  # Steps that the random start gets at least.
+_FIRST_POWER = 1  # Extra steps for the random start.
 
 
 @dataclass(frozen=True)

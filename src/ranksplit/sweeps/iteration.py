@@ -1,8 +1,9 @@
 """The sweeps that iterate: form L's rows, threshold the residual, and measure the next target Z."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from ranksplit.kernels.rules import Blend, Threshold
+from ranksplit.kernels.rules import Blend, Thin, Threshold
 from ranksplit.support.arrays import Array, adjoint, double, namespace
 from ranksplit.sweeps.block import Block, Factors, Partials
 from ranksplit.sweeps.products import inner_product, tall_product
@@ -23,9 +24,12 @@ class Probe(NamedTuple):
             z = double(z) if self.exact_gram else z
             return {"gram": adjoint(z) @ z}
         p = tall_product(z, self.basis)
+        return self.record(block, p, inner_product(p, z))
+
+    def record(self, block: Block, p: Array, image: Array) -> Partials:
         if self.keep:
             block.state["projection"] = p
-        return {"gram": adjoint(p) @ p, "image": inner_product(p, z)}
+        return {"gram": adjoint(p) @ p, "image": image}
 
 
 class Filter(NamedTuple):
@@ -78,14 +82,29 @@ def advance(
     probe: Probe,
 ) -> Partials:
     """One iteration of `pcp` or `decompose`."""
-    low = factors.rows(block)
-    z, sums = block.kernels.advance(block.values(), block.state["dense"], low, old, new, blend)
-    return {"sums": sums, **probe.measure(block, z)}
+    e = block.state["dense"]
+    return _step(
+        block, factors, probe, lambda x, low: block.kernels.advance(x, e, low, old, new, blend)
+    )
 
 
 def alternate(block: Block, factors: Factors, level: float, soft: bool, probe: Probe) -> Partials:
     """One iteration of GoDec, which needs no dense state: Z = X - S."""
-    z, sums = block.kernels.clean(block.values(), factors.rows(block), level, soft)
+    return _step(block, factors, probe, lambda x, low: block.kernels.clean(x, low, level, soft))
+
+
+def _step(
+    block: Block, factors: Factors | Filter, probe: Probe, kernel: Callable[[Array, Any], Any]
+) -> Partials:
+    """Turn L into Z with `kernel`, and measure Z."""
+    size = 0 if probe.basis is None else probe.basis.shape[1]
+    if isinstance(factors, Factors) and block.kernels.takes_thin(block.raw, factors.rank, size):
+        products, sums = kernel(
+            block.values(), Thin(factors.left(block), factors.right, probe.basis)
+        )
+        return {"sums": sums, **probe.record(block, *products)}
+    low = factors.rows(block)
+    z, sums = kernel(block.values(), low)
     return {"sums": sums, **probe.measure(block, z)}
 
 

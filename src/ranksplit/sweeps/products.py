@@ -6,12 +6,11 @@ factors is nearly twice as fast. So a NumPy tile is multiplied as a batch of sla
 
 import numpy as np
 
+from ranksplit.kernels.rules import SMALL_PRODUCT
 from ranksplit.support.arrays import Array, adjoint
 
 ROW_MULTIPLE = 32
 """Tiles whose height is a multiple of this divide into slabs."""
-
-_SMALL = 1_000_000  # The most multiplications that OpenBLAS counts as small.
 
 
 def tall_product(left: Array, right: Array, out: np.ndarray | None = None) -> Array:
@@ -40,7 +39,9 @@ def inner_product(thin: Array, tile: Array) -> Array:
 
 def _slab_count(rows: int, work_per_row: int, least_rows: int) -> int:
     for count in (1, 2, 4, 8, 16, ROW_MULTIPLE):
-        if rows % count == 0 and least_rows <= rows // count <= _SMALL / max(work_per_row, 1):
+        if rows % count == 0 and least_rows <= rows // count <= SMALL_PRODUCT / max(
+            work_per_row, 1
+        ):
             return count
     return 1
 
