@@ -101,7 +101,8 @@ def floors(data: Path) -> Iterator[Row]:
             for name, (passes, *sweep) in sweeps.items():
                 seconds = best_time(functools.partial(engine.run, *sweep), budget=0.7)
                 floor = max(passes * X.nbytes / bandwidth, X.size * (2 * rank + 4 * size) / rate)
-                measured = f"{seconds / floor:.1f}x the floor ({seconds * 1e3:.0f} ms against {floor * 1e3:.0f})"
+                times = f"{seconds * 1e3:.0f} ms against {floor * 1e3:.0f}"
+                measured = f"{seconds / floor:.1f}x the floor ({times})"
                 yield Row(
                     f"sweep of {name}, {rows} x {columns}, rank {rank}",
                     measured,

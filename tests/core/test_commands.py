@@ -103,8 +103,9 @@ def test_bad_input_gets_one_line_and_no_output(arguments, cause, tmp_path, capsy
 
 def test_nothing_is_replaced_unasked_and_the_input_never(tmp_path):
     np.save("x.npy", X)
-    assert [run(["matrix", "x.npy", "-o", "out"]) for _ in range(2)] == [0, 2]
+    assert [run(["matrix", "x.npy", "-o", "out", "--save"]) for _ in range(2)] == [0, 2]
     assert run(["matrix", "x.npy", "-o", "out", "--overwrite"]) == 0
+    assert not (tmp_path / "out/decomposition.npz").exists()
     before = (tmp_path / "out/sparse.npy").read_bytes()
     assert run(["matrix", "out/sparse.npy", "-o", "out", "--overwrite"]) == 2
     assert (tmp_path / "out/sparse.npy").read_bytes() == before

@@ -141,8 +141,7 @@ def test_no_copy_of_the_data_reaches_the_host(monkeypatch):
 
     monkeypatch.setattr(np, "from_dlpack", spy)
     X = xp.asarray(rs.datasets.planted(1500, 40, 2, noise=0.01).X, device=xp.Device("device1"))
-    for method in (rs.decompose, rs.pcp, rs.godec):
-        method(X)
+    rs.decompose(X), rs.pcp(X), rs.godec(X, 2, 0.05)
     assert 0 < max(sizes) <= 40 * 40
 
 

@@ -34,7 +34,8 @@ def test_both_sets_agree(rule, dtype, order):
 def test_thin_factors_give_what_the_dense_tile_gives(rule):
     rng = np.random.default_rng(0)
     x, state = rng.normal(size=(2, 1501, 60))
-    thin = Thin(rng.normal(size=(1501, 3)), rng.normal(size=(3, 60)), rng.normal(size=(60, 5)))
+    shapes = (1501, 3), (3, 60), (60, 5), x.shape, (1501, 5)
+    thin = Thin(*(rng.normal(size=shape) for shape in shapes))
     assert compiled.takes_thin(x, 3, 5)
 
     def step(low):

@@ -9,9 +9,7 @@ def planted(**options):
     return torch.tensor(rs.datasets.planted(20, 14, 2, size=20, **options).X, requires_grad=True)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"rank": 2}, {"method": "godec", "rank": 2, "sparsity": 14}]
-)
+@pytest.mark.parametrize("options", [{}, {"rank": 2}, {"method": "godec", "rank": 2}])
 def test_gradcheck_on_a_planted_problem(options):
     assert torch.autograd.gradcheck(rs.nn.RobustPCALayer(**options), planted(), fast_mode=True)
 

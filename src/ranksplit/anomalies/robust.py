@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ranksplit.quantiles import column_quantiles
+from ranksplit.support.quantiles import column_quantiles
 
 # The median, the upper quartile and the mean of |x| for a standard normal x.
 HALF, QUARTILE, MEAN_SIZE = 0.6745, 1.1503, 0.7979

@@ -13,7 +13,7 @@ from ranksplit.completion.factors import FactorModel, learning_rows
 from ranksplit.completion.kriging import fit_covariances, krige
 from ranksplit.completion.scale import without
 from ranksplit.completion.tuning import Search
-from ranksplit.quantiles import column_quantiles
+from ranksplit.support.quantiles import column_quantiles
 
 _CYCLE_RANK = 10  # Kinds of cycle, such as weekdays, weekends and holidays, and slow change.
 _LEAST_UNIT = 1e-3  # Of a column's deviation; smaller leftovers are not worth explaining.

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ranksplit.quantiles import column_quantiles
+from ranksplit.support.quantiles import column_quantiles
 
 _SAMPLE = 200_000
 _WILD = 8.0  # Spreads from its column's median, beyond which a cell starts out as suspect.

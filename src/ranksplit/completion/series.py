@@ -11,7 +11,7 @@ from ranksplit.completion.estimates import Fit, Grid
 from ranksplit.completion.period import find_period
 from ranksplit.completion.scale import Units, root_mean_square, without
 from ranksplit.completion.tuning import Entries, Search
-from ranksplit.quantiles import column_quantiles
+from ranksplit.support.quantiles import column_quantiles
 
 _CUTOFF = 5.0  # Deviations. Real series have heavy tails, so this is above a table's cutoff.
 _FIRST_CUTOFF = 4.0  # The first screening errs towards suspicion, since its suspects are reviewed.

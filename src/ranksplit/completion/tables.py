@@ -7,8 +7,8 @@ from ranksplit.completion.estimates import Fit, Grid
 from ranksplit.completion.factors import FactorModel, learning_rows
 from ranksplit.completion.scale import Units, root_mean_square, without
 from ranksplit.completion.tuning import Entries, Search, gain
-from ranksplit.quantiles import column_quantiles
 from ranksplit.results.decomposition import Decomposition
+from ranksplit.support.quantiles import column_quantiles
 
 _CUTOFF = 4.5  # Deviations from a cell's prediction by the others, beyond which it is corrupt.
 _LENIENT_CUTOFF = 9.0  # For heavy tails, where large errors still tell about the rest of the row.

@@ -1,10 +1,10 @@
 """The engine for a Dask array: its rows stay on the workers, and only small things travel.
 
-Each worker thread gets one run of chunks, and keeps a thread engine for each in its own process,
-with the number of sweeps it has seen. A sweep is one task a run, with no dependencies, so the
-scheduler forgets it at once and the graph does not grow. A task that finds no state at the right
-count (its worker died, or the task is a retry) says so, and is sent again with the run's chunks
-and the log of all sweeps, from which it rebuilds the state.
+Each worker thread gets a share of the chunks, and keeps a thread engine for each in its own
+process, with the number of sweeps it has seen. A sweep is one task a share, with no dependencies,
+so the scheduler forgets it at once and the graph does not grow. A task that finds no state at the
+right count (its worker died, or the task is a retry) says so, and is sent again with the share's
+chunks and the log of all sweeps, from which it rebuilds the state.
 """
 
 import uuid
@@ -24,9 +24,11 @@ from ranksplit.support.threads import single_threaded_blas
 from ranksplit.sweeps.block import Partials, Sweep
 
 Log = list[tuple[Sweep, tuple[Any, ...]]]
+Chunks = list[tuple[int, Any]]  # Each chunk's first row, and its rows.
+Answer = tuple[str, dict[int, Partials]]  # The worker, and the sum over each unbroken run of rows.
 
-_HELD: dict[str, tuple[int, list[ThreadEngine]]] = {}
-"""On a worker: for each solve and run, the sweeps done so far and the engines they were done on."""
+_HELD: dict[str, tuple[int, dict[int, ThreadEngine]]] = {}
+"""On a worker: for each solve and share, the sweeps done so far and each chunk's engine."""
 
 
 class ClusterEngine(BaseEngine):
@@ -37,66 +39,60 @@ class ClusterEngine(BaseEngine):
             values = da.where(mask, dtype.type(np.nan), values)
         values = values.T if flipped else values
         self.shape, self.dtype = values.shape, dtype
-        threads = self._client.nthreads()
-        self._homes = [worker for worker, count in threads.items() for _ in range(count)] or [None]
-        rows = self.shape[0]
-        if (
-            values.numblocks[1] > 1
-            or values.numblocks[0] < len(self._homes)
-            or 0 in values.chunks[0]
-        ):
-            count = max(len(self._homes), values.npartitions)
-            values = values.rechunk((-(-rows // count), -1))
-        chunks = self._client.compute(list(values.to_delayed().ravel()))
-        starts = np.cumsum([0, *values.chunks[0]])
-        middles = (starts[:-1] + starts[1:]) // 2 * len(self._homes) // rows
-        runs = [np.flatnonzero(middles == run).tolist() for run in np.unique(middles)]
-        self._chunks = [[(int(starts[at]), chunks[at]) for at in run] for run in runs]
-        self._heights = values.chunks[0]
+        self._client.wait_for_workers(1)
+        threads = [home for home, count in self._client.nthreads().items() for _ in range(count)]
+        if values.numblocks[1] > 1 or values.numblocks[0] < len(threads) or 0 in values.chunks[0]:
+            count = max(len(threads), values.npartitions)
+            values = values.rechunk((-(-self.shape[0] // count), -1))
+        chunks = distributed.futures_of(self._client.persist(values))
+        chunks.sort(key=lambda chunk: chunk.key[1])
+        starts = np.cumsum([0, *values.chunks[0]]).tolist()
+        self._heights = dict(zip(starts, values.chunks[0], strict=False))
+        shares = self._share_out(list(zip(starts, chunks, strict=False)), threads)
+        self._homes = [home for home, share in zip(threads, shares, strict=True) if share]
+        self._shares = [share for share in shares if share]
         self._log: Log = []
         self._collected: dict[str, Array] = {}
 
     def __exit__(self, *error: object) -> None:
         with suppress(OSError, RuntimeError):  # The cluster itself may be what failed.
             self._client.run(_forget, self._name, on_error="ignore")
-        self._chunks, self._log = [], []
+        self._shares, self._log = [], []
 
     def sweep_blocks(self, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         self._log.append((sweep, inputs))
-        answers: dict[int, Any] = {}
+        numbers, answers = range(len(self._shares)), {}
         if len(self._log) > 1:
             step = _Parcel(self._log[-1:])
-            tasks = [self._submit(_next_sweep, run, len(self._log), step) for run in self._runs]
+            tasks = [self._submit(_next_sweep, at, len(self._log), step) for at in numbers]
             answers = dict(enumerate(self._client.gather(tasks)))
-        lost = [run for run in self._runs if answers.get(run) is None]
-        tasks = [self._submit(_replay, run, self._chunks[run], _Parcel(self._log)) for run in lost]
-        answers.update(zip(lost, self._client.gather(tasks), strict=True))
-        for run, (home, _) in answers.items():
-            self._homes[run] = home
-        return add_partials(answers[run][1] for run in self._runs)
+        if lost := [at for at in numbers if answers.get(at) is None]:
+            tasks = [self._submit(_replay, at, self._shares[at], _Parcel(self._log)) for at in lost]
+            answers.update(zip(lost, self._client.gather(tasks), strict=True))
+        runs: dict[int, Partials] = {}
+        for at, (home, partials) in answers.items():
+            self._homes[at] = home
+            runs |= partials
+        return add_partials(runs[start] for start in sorted(runs))
 
     def collect(self, name: str) -> Array:
         """A lazy array of ordinary Dask results, which Dask recomputes if it loses them."""
         if not self._collected:
-            log = _Parcel(self._log)
-            exports = [self._submit(_export, run, self._chunks[run], log) for run in self._runs]
-            pieces = [
-                [
-                    self._submit(_pick, run, exports[run], kind, at)
-                    for run in self._runs
-                    for at in range(len(self._chunks[run]))
-                ]
-                for kind in ("dense", "projection")
-            ]
-            width = self._client.submit(np.shape, pieces[1][0]).result()[1]
-            distributed.wait([*pieces[0], *pieces[1]])
-            widths = {"dense": self.shape[1], "projection": width}
-            for (key, columns), futures in zip(widths.items(), pieces, strict=True):
-                parts = zip(futures, self._heights, strict=True)
-                arrays = [
-                    da.from_delayed(part, (rows, columns), self.dtype) for part, rows in parts
-                ]
-                self._collected[key] = da.concatenate(arrays)
+            pieces: dict[str, dict[int, Any]] = {"dense": {}, "projection": {}}
+            for at, share in enumerate(self._shares):
+                exported = self._submit(_export, at, share, _Parcel(self._log))
+                for kind, futures in pieces.items():
+                    futures |= {
+                        row: self._submit(_pick, at, exported, kind, row) for row, _ in share
+                    }
+            width = self._client.submit(np.shape, pieces["projection"][0]).result()[1]
+            for (kind, futures), columns in zip(
+                pieces.items(), (self.shape[1], width), strict=True
+            ):
+                distributed.wait(list(futures.values()))
+                shapes = {row: (height, columns) for row, height in self._heights.items()}
+                arrays = [da.from_delayed(futures[row], shapes[row], self.dtype) for row in shapes]
+                self._collected[kind] = da.concatenate(arrays)
         return self._collected[name]
 
     def product(self, left: Array, right: Array) -> Array:
@@ -105,16 +101,23 @@ class ClusterEngine(BaseEngine):
             np.matmul, "ik", left, "ij", right, "jk", dtype=self.dtype, concatenate=True
         )
 
-    @property
-    def _runs(self) -> range:
-        return range(len(self._chunks))
+    def _share_out(self, chunks: Chunks, threads: list[str]) -> list[Chunks]:
+        """Equal shares, in which a chunk stays on the worker that has it if there is room."""
+        distributed.wait([chunk for _, chunk in chunks])
+        holders = self._client.who_has([chunk for _, chunk in chunks])
+        shares: list[Chunks] = [[] for _ in threads]
+        most = -(-len(chunks) // len(threads))
+        for start, chunk in chunks:
+            free = [at for at, share in enumerate(shares) if len(share) < most]
+            near = [at for at in free if threads[at] in holders.get(chunk.key, ())]
+            shares[min(near or free, key=lambda at: len(shares[at]))].append((start, chunk))
+        return shares
 
-    def _submit(self, task: Callable[..., Any], run: int, *arguments: Any) -> Any:
-        home = self._homes[run]
-        where = {"workers": [home], "allow_other_workers": True} if home else {}
+    def _submit(self, task: Callable[..., Any], share: int, *arguments: Any) -> Any:
+        where = {"workers": [self._homes[share]], "allow_other_workers": True, "pure": False}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(task, f"{self._name}-{run}", *arguments, pure=False, **where)
+            return self._client.submit(task, f"{self._name}-{share}", *arguments, **where)
 
 
 class _Parcel:
@@ -124,39 +127,51 @@ class _Parcel:
         self.log = list(log)
 
 
-def _next_sweep(key: str, count: int, step: _Parcel) -> tuple[str, Partials] | None:
+def _next_sweep(key: str, count: int, step: _Parcel) -> Answer | None:
     # The state is taken out while it changes, so a retry cannot find it half done.
-    done, engines = _HELD.pop(key, (-1, []))
+    done, engines = _HELD.pop(key, (-1, {}))
     return _sweep(key, count, engines, step.log) if done == count - 1 else None
 
 
-def _replay(
-    key: str, chunks: list[tuple[int, np.ndarray]], history: _Parcel
-) -> tuple[str, Partials]:
+def _replay(key: str, chunks: Chunks, history: _Parcel) -> Answer:
     _HELD.pop(key, None)
-    engines = [ThreadEngine(rows, None, rows.dtype, 1, start=start) for start, rows in chunks]
+    engines = {
+        start: ThreadEngine(rows, None, rows.dtype, 1, start=start) for start, rows in chunks
+    }
     return _sweep(key, len(history.log), engines, history.log)
 
 
-def _sweep(key: str, count: int, engines: list[ThreadEngine], log: Log) -> tuple[str, Partials]:
+def _sweep(key: str, count: int, engines: dict[int, ThreadEngine], log: Log) -> Answer:
+    runs: dict[int, list[ThreadEngine]] = {}
+    first, end = 0, -1
+    for start, engine in engines.items():
+        first, end = first if start == end else start, start + engine.shape[0]
+        runs.setdefault(first, []).append(engine)
     with single_threaded_blas():
         for sweep, inputs in log:
-            partials = add_partials(engine.sweep_blocks(sweep, inputs) for engine in engines)
+            sums = {
+                start: add_partials(engine.sweep_blocks(sweep, inputs) for engine in run)
+                for start, run in runs.items()
+            }
     _HELD[key] = (count, engines)
-    return distributed.get_worker().address, partials
+    for partials in sums.values():
+        for name, value in partials.items():
+            # One array travels far faster than one for each tile.
+            if isinstance(value, list) and value and getattr(value[0], "ndim", 0):
+                partials[name] = [np.concatenate(value)]
+    return distributed.get_worker().address, sums
 
 
-def _export(
-    key: str, chunks: list[tuple[int, np.ndarray]], history: _Parcel
-) -> dict[str, list[np.ndarray]]:
+def _export(key: str, chunks: Chunks, history: _Parcel) -> dict[str, dict[int, np.ndarray]]:
     if _HELD.get(key, (-1,))[0] != len(history.log):
         _replay(key, chunks, history)
     _, engines = _HELD.pop(key)
-    return {name: [engine.collect(name) for engine in engines] for name in ("dense", "projection")}
+    kinds = ("dense", "projection")
+    return {kind: {row: engine.collect(kind) for row, engine in engines.items()} for kind in kinds}
 
 
-def _pick(key: str, exported: dict[str, list[np.ndarray]], name: str, at: int) -> np.ndarray:
-    return exported[name][at]
+def _pick(key: str, exported: dict[str, dict[int, np.ndarray]], kind: str, row: int) -> np.ndarray:
+    return exported[kind][row]
 
 
 def _forget(name: str) -> None:

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ranksplit.quantiles import quantiles
+from ranksplit.support.quantiles import quantiles
 
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall as evenly as can be, and never repeat.
 _BAND = 2**18  # Samples reduced at a time, so that they stay in the processor's cache.

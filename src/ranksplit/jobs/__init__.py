@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__all__ = [  # noqa: F822  (each loads on first use, with the libraries that only it needs)
+__all__ = [
     "run_demo",
     "run_images",
     "run_matrix",

@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from ranksplit.api import METHODS
 from ranksplit.io.matrices import read_matrix
-from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
+from ranksplit.jobs.common import Progress, Reporter, no_progress
 from ranksplit.jobs.remote import placed
+from ranksplit.jobs.staging import staged
 from ranksplit.results.decomposition import Decomposition
 from ranksplit.results.history import Step
 from ranksplit.support.arrays import Array
 from ranksplit.support.errors import InputError
-from ranksplit.support.files import PathLike, output_folder
+from ranksplit.support.files import PathLike
 
 if TYPE_CHECKING:
     from ranksplit.io.tables import ReadOptions
 
 _SAVED = "decomposition.npz"
+_SUFFIXES = ("npy", "npz", "mat", "zarr", "csv", "tsv", "xlsx", "parquet")
+_OPTIONAL = [_SAVED, *(f"{part}.{end}" for part in ("low_rank", "sparse") for end in _SUFFIXES)]
 
 
 @dataclass(frozen=True)
@@ -78,27 +81,26 @@ def run_matrix(
     def count(step: Step) -> None:
         progress("Iterations", step.iteration, None)
 
+    outputs = names + [_SAVED] * save
     with (
-        output_folder(
-            output, names + [_SAVED] * save, overwrite=overwrite, inputs=[source]
-        ) as folder,
+        staged(
+            "matrix", output, outputs, optional=_OPTIONAL, overwrite=overwrite, inputs=[source]
+        ) as stage,
         placed(file.values, device, scheduler) as X,
     ):
         start = time.perf_counter()
         d = METHODS[method](X, n_jobs=n_jobs, callback=count, **options)
         seconds = time.perf_counter() - start
         for done, (name, part) in enumerate(zip(names, d, strict=True), 1):
-            file.write(folder / name, part)
+            file.write(stage.folder / name, part)
             progress("Writing", done, len(names))
         if save:
-            d.save(folder / _SAVED)
+            d.save(stage.folder / _SAVED)
         read = {"input": str(source), "reading": file.choices, "notes": file.notes}
-        write_summary(
-            folder, "matrix", read | {"options": options, "seconds": seconds} | describe(d)
-        )
+        stage.write_summary(read | {"options": options, "seconds": seconds} | describe(d))
         run = MatrixRun(Path(source), file.values, d, file.notes)
         if report:
-            report(run, folder)
+            report(run, stage.folder)
     return run
 
 

@@ -62,10 +62,10 @@ def _apply(
             _readable(x), es, low.ravel("K"), settings, sums
         )
         return low, sums
-    left, right, basis = map(np.ascontiguousarray, low)
+    left, right, basis, slab, p = map(np.ascontiguousarray, low)
     width, size = basis.shape
-    p, images = np.empty((len(x), size), x.dtype), np.zeros((2, size, width), x.dtype)
-    slab = np.empty(_slab_rows(x, max(size, len(right))) * width, x.dtype)
+    images = np.zeros((2, size, width), x.dtype)
+    slab = slab.ravel()[: _slab_rows(x, max(size, len(right))) * width]
     _by_slabs(which, _readable(x), es, left, right, basis, slab, p, images, settings, sums)
     return (p, images[0]), sums
 

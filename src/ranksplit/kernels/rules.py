@@ -25,11 +25,16 @@ class Threshold(NamedTuple):
 
 
 class Thin(NamedTuple):
-    """L as `left @ right`, and a `basis`, for a kernel to multiply on its way through the tile."""
+    """L as `left @ right`, and a `basis`, for a kernel to multiply on its way through the tile.
+
+    `slab` is scratch space, and `p` receives the projection on the basis.
+    """
 
     left: Array
     right: Array
     basis: Array
+    slab: Array
+    p: Array
 
 
 class Blend(NamedTuple):

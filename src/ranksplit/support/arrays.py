@@ -56,6 +56,14 @@ def beside(values: np.ndarray, array: Array) -> Array:
     return namespace(array).asarray(values, device=array_api_compat.device(array), copy=True)
 
 
+def count_true(marks: Array, axis: int) -> Array:
+    """How many are True along an axis."""
+    if isinstance(marks, np.ndarray) and marks.shape[axis] < 2**16:
+        # NumPy's own count widens every mark to 64 bits, which takes several times as long.
+        return marks.view(np.uint8).sum(axis=axis, dtype=np.uint16).astype(np.intp)
+    return namespace(marks).count_nonzero(marks, axis=axis)
+
+
 def row_medians(values: Array) -> Array:
     """The (lower) median of each row's finite entries, and 0 for a row that has none."""
     xp = namespace(values)
@@ -69,7 +77,7 @@ def row_quantiles(values: Array, parts: tuple[int, ...]) -> list[Array]:
     """For each p in `parts`, the value 1/p of the way up each row's finite entries, or 0."""
     xp = namespace(values)
     finite = xp.isfinite(values)
-    count = xp.count_nonzero(finite, axis=1)
+    count = count_true(finite, 1)
     values = values if xp.all(finite) else xp.where(finite, values, xp.inf)
     ordered = xp.sort(values, axis=1, stable=False)
     last = xp.clip(count - 1, 0, None)[:, None]

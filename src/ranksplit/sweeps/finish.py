@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, adjoint, double, namespace, to_host
+from ranksplit.support.arrays import Array, adjoint, count_true, double, namespace, to_host
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 
@@ -56,11 +56,11 @@ def settle(block: Block, factors: Factors, cut: Cut, unit: float) -> Partials:
     if factors.rank == 0:  # One column of zeros spares every later step an empty array.
         left = xp.zeros_like(x[:, :1])
     block.state["projection"], left = left / unit, double(left)
-    by_row, seen = xp.count_nonzero(flagged, axis=1), xp.isfinite(x)
-    observed = x.shape[1] if xp.all(seen) else xp.count_nonzero(seen, axis=1)
+    by_row, seen = count_true(flagged, 1), xp.isfinite(x)
+    observed = x.shape[1] if xp.all(seen) else count_true(seen, 1)
     return {
         "gram": adjoint(left) @ left,
-        "by_column": to_host(xp.count_nonzero(flagged, axis=0)),
+        "by_column": to_host(count_true(flagged, 0)),
         "corrupt_rows": [xp.nonzero(2 * by_row > observed)[0] + block.start],
     }
 

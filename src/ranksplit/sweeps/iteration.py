@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ranksplit.kernels.rules import Blend, Thin, Threshold
 from ranksplit.support.arrays import Array, adjoint, double, namespace
 from ranksplit.sweeps.block import Block, Factors, Partials
@@ -99,9 +101,11 @@ def _step(
     """Turn L into Z with `kernel`, and measure Z."""
     size = 0 if probe.basis is None else probe.basis.shape[1]
     if isinstance(factors, Factors) and block.kernels.takes_thin(block.raw, factors.rank, size):
-        products, sums = kernel(
-            block.values(), Thin(factors.left(block), factors.right, probe.basis)
-        )
+        left, p = factors.left(block), block.state["projection"]
+        if not probe.keep or p.shape[1] != size:  # Otherwise the new P takes the old one's memory.
+            p = np.empty((len(p), size), p.dtype)
+        thin = Thin(left, factors.right, probe.basis, block.spare("product"), p)
+        products, sums = kernel(block.values(), thin)
         return {"sums": sums, **probe.record(block, *products)}
     low = factors.rows(block)
     z, sums = kernel(block.values(), low)

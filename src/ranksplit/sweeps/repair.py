@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ranksplit.kernels.portable import residual
-from ranksplit.support.arrays import Array, adjoint, beside, double, namespace, row_medians, to_host
+from ranksplit.support.arrays import (
+    Array,
+    adjoint,
+    beside,
+    count_true,
+    double,
+    namespace,
+    row_medians,
+    to_host,
+)
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 _BATCH_ENTRIES = 1 << 17
@@ -44,8 +53,8 @@ def refit_rows(block: Block, factors: Factors, doubt: Doubt, exact_fits: Array |
     """
     xp, x, e = namespace(block.raw), block.values(), block.state["dense"]
     inside = block.distance(x, e) <= doubt.level
-    found = {"inliers": to_host(xp.count_nonzero(inside, axis=0)), "repaired": 0}
-    fitting, observed = (xp.count_nonzero(marks, axis=1) for marks in (inside, xp.isfinite(x)))
+    found = {"inliers": to_host(count_true(inside, 0)), "repaired": 0}
+    fitting, observed = (count_true(marks, 1) for marks in (inside, xp.isfinite(x)))
     doubted = doubt.falls_on(fitting, observed, x.shape[1])
     rows = xp.nonzero(doubted)[0]
     if rows.shape[0]:
@@ -109,8 +118,8 @@ def _refit(
     )
     low = fit @ basis
     # Any `rank` entries can be matched exactly, so a fit must explain clearly more to count.
-    spare = xp.count_nonzero(xp.isfinite(x), axis=1) - rank
-    explained = xp.count_nonzero(xp.abs(x - low) <= level, axis=1) - rank
+    spare = count_true(xp.isfinite(x), 1) - rank
+    explained = count_true(xp.abs(x - low) <= level, 1) - rank
     convincing = (explained > 0) & (4 * explained >= spare)
     better = _loss(x, low, level) < _loss(x, before, level) - _CLEAR_GAIN
     return xp.astype(fit, dtype), convincing & better
@@ -126,7 +135,7 @@ def _robust_fit(
     fit = _weighted_fit(before, basis, xp.ones_like(xp.abs(before)))
     fit = _annealed(x, fit, basis, level, _WARM_STEPS)
     loss = _loss(x, fit @ basis, level)
-    lost = 4 * loss > xp.astype(xp.count_nonzero(seen, axis=1) - basis.shape[0], xp.float64)
+    lost = 4 * loss > xp.astype(count_true(seen, 1) - basis.shape[0], xp.float64)
     if xp.any(lost):
         fresh = _annealed(x, xp.zeros_like(fit), basis, level, _FRESH_STEPS)
         maps = () if exact_fits is None else xp.unstack(double(exact_fits))
@@ -147,7 +156,7 @@ def _annealed(x: Array, fit: Array, basis: Array, level: float, steps: int) -> A
     """
     xp, rank = namespace(x), basis.shape[0]
     seen = xp.isfinite(x)
-    quarter = rank + (xp.count_nonzero(seen, axis=1) - rank) // 4
+    quarter = rank + (count_true(seen, 1) - rank) // 4
     quarter = xp.clip(quarter, 0, x.shape[1] - 1)[:, None]
     scale = 4 * row_medians(xp.abs(x))[:, None]
     for _ in range(steps):

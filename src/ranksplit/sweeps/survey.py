@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, beside, namespace, row_medians, row_quantiles, to_host
+from ranksplit.support.arrays import (
+    Array,
+    beside,
+    count_true,
+    namespace,
+    row_medians,
+    row_quantiles,
+    to_host,
+)
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 
@@ -13,7 +21,7 @@ def census(block: Block, rows: np.ndarray, columns: np.ndarray) -> Partials:
     if xp.all(seen):
         by_column, empty = np.full(x.shape[1], x.shape[0]), []
     else:
-        by_column = to_host(xp.count_nonzero(seen, axis=0))
+        by_column = to_host(count_true(seen, 0))
         empty = [xp.nonzero(~xp.any(seen, axis=1))[0] + block.start]
     own, across = _own_entries(block, rows, columns)
     return {"by_column": by_column, "empty_rows": empty, "sample": [x[own, across]]}
@@ -90,14 +98,14 @@ def describe(lines: Array, residual: bool) -> Partials:
     xp = namespace(lines)
     if isinstance(lines, np.ndarray):
         lines = np.ascontiguousarray(lines)  # Sorting is vectorised along contiguous rows only.
-    count = xp.count_nonzero(xp.isfinite(lines), axis=1)
+    count = count_true(xp.isfinite(lines), 1)
     if residual:
         median, quartile = row_quantiles(xp.abs(lines), (2, 4))
         return {"count": count, "deviation": median, "quartile": quartile}
     centre = row_medians(lines)
     away = xp.abs(lines - centre[:, None])
     least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)
-    ties = xp.count_nonzero(away == 0, axis=1)
+    ties = count_true(away == 0, 1)
     step = xp.where((ties > 1) & xp.isfinite(least), least, 0.0)
     deviation = row_medians(away)
     return {"count": count, "centre": centre, "deviation": deviation, "step": step, "ties": ties}
