@@ -157,7 +157,7 @@ def _sweep(key: str, count: int, engines: dict[int, ThreadEngine], log: Log) -> 
     for partials in sums.values():
         for name, value in partials.items():
             # One array travels far faster than one for each tile.
-            if isinstance(value, list) and value and getattr(value[0], "ndim", 0):
+            if isinstance(value, list) and len(value) > 1 and isinstance(value[0], np.ndarray):
                 partials[name] = [np.concatenate(value)]
     return distributed.get_worker().address, sums
 

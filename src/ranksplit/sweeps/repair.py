@@ -111,7 +111,9 @@ def _refit(
     """Each row's new coordinates, and whether they are clearly better than `before`."""
     xp, rank, dtype = namespace(x), basis.shape[0], x.dtype
     x, before, basis = double(x), double(before), double(basis)
-    size = max(1, _BATCH_ENTRIES // (rank * basis.shape[1]))
+    # A device needs large batches to be busy; on the CPU they would only cost memory.
+    entries = _BATCH_ENTRIES if isinstance(x, np.ndarray) else 512 * _BATCH_ENTRIES
+    size = max(1, entries // (rank * basis.shape[1]))
     batches = (slice(at, min(at + size, x.shape[0])) for at in range(0, x.shape[0], size))
     fit = xp.concat(
         [_robust_fit(x[at, :], before[at, :], basis, level, exact_fits) for at in batches]
