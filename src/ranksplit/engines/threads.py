@@ -73,7 +73,7 @@ class ThreadEngine(BaseEngine):
                 partials.add(index, self._visit(index, sweep, inputs))
             return time.thread_time() - start
 
-        quick = self._seconds.get(sweep, np.inf) < _WORTH_THREADS
+        quick = self._seconds.get(sweep, self._least_seconds * self._roomy) < self._least_seconds
         self._seconds[sweep] = sum(
             (map if quick else self._workers.map)(visit, range(len(self._tiles)))
         )
@@ -102,6 +102,9 @@ class ThreadEngine(BaseEngine):
         multiple = ROW_MULTIPLE if count > 1 and height >= ROW_MULTIPLE else 1
         height = -(-rows // (count * multiple)) * multiple
         self._tiles = [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
+        # In the smallest tiles, threads mostly wait for each other at the interpreter.
+        self._roomy = height * row_bytes > 1.5 * _LEAST_BYTES
+        self._least_seconds = _WORTH_THREADS * (1 if self._roomy else len(self._tiles) / 2)
         if self.dtype.kind != "c" and rows * columns >= _COMPILE_FROM:
             from ranksplit.kernels import compiled
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-_EXACT_TOL = 2e-7
+_EXACT_TOL = 8e-7
 _DISTANCE = 6.5e-4  # The estimated distance to the optimum at which L is safely within 1e-3.
 _BALANCE = 15.0  # The dual residual over the primal one at which convergence is fastest.
 _HASTE, _HASTY = 1.5, 15  # It is higher by this much for about this many first iterations.

@@ -21,7 +21,7 @@ class TopK:
         self.engine, self.observed, self.count = engine, observed, min(count, observed)
         entries = engine.shape[0] * engine.shape[1]
         # This size balances the cost of the sample against that of the bracket it leaves.
-        self.sample = scattered(engine.shape, max(4096, round(0.4 * entries ** (2 / 3))))
+        self.sample = scattered(engine.shape, max(1024, round(0.4 * entries ** (2 / 3))))
         self.current: float | None = None
         self.insist, self.exact, self.was_exact = True, False, False
         self.miss = math.inf

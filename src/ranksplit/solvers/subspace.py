@@ -52,7 +52,10 @@ class Subspace:
         else:
             # Fresh vectors understate their singular values, so the basis narrows gradually.
             size = int(0.8 * known)
-        return min(max(size, rank + spare), most + spare, self._width)
+        size = min(max(size, rank + spare), most + spare, self._width)
+        # Products are fastest in whole vector registers, so a few spares are worth giving up.
+        whole = size - size % 8
+        return whole if whole >= rank + 5 and size < self._width else size
 
     def update(self, measured: Partials) -> Spectrum:
         """The SVD of Z projected on the span of P = Z Q, from P'P and P'Z."""
