@@ -43,14 +43,16 @@ def write_clip(
     with av.open(f"file:{path}", "w", container_options=muxer or {}) as container:
         quality = {"crf": "10"} if codec == "libx264" else {}
         stream = container.add_stream(codec, 25, quality | (options or {}))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = layout, tick
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt, stream.codec_context.time_base = layout, tick
         if turn:
             stream.set_display_rotation(*turn)
         if full_range:
-            stream.color_range = 2
+            stream.codec_context.color_range = 2
         if matrix:
-            stream.colorspace = stream.color_primaries = stream.color_trc = 1
+            stream.codec_context.colorspace = stream.codec_context.color_primaries = (
+                stream.codec_context.color_trc
+            ) = 1
         if aspect:
             stream.codec_context.sample_aspect_ratio = aspect
         sound = container.add_stream("aac", 8000, layout="mono") if sound_seconds else None

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -25,6 +26,10 @@ from ranksplit.io.video_frames import (
 )
 from ranksplit.support.errors import InputError
 
+# Tags need not be UTF-8. PyAV 18, the last for Python 3.11, has to be told; later ones know.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+)
 _OPEN_OPTIONS = {
     # A playlist may name other files, but never a network address.
     "protocol_whitelist": "file",
@@ -123,7 +128,7 @@ class VideoFile:
             container = av.open(
                 local_address(self.path),
                 container_options=dict(_OPEN_OPTIONS),
-                metadata_errors="replace",
+                **_ANY_TAGS,
             )
         except av.FFmpegError as error:
             raise InputError(
@@ -141,7 +146,13 @@ class VideoFile:
                     f"{self.path} holds no video that can be decoded; give a video file or a "
                     "folder of frames."
                 )
-            yield container, max(streams, key=lambda stream: stream.width * stream.height)
+            yield (
+                container,
+                max(
+                    streams,
+                    key=lambda stream: stream.codec_context.width * stream.codec_context.height,
+                ),
+            )
 
     def _stamped(
         self, frames: Iterable[av.VideoFrame], stream: av.VideoStream, first: int
