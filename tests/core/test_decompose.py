@@ -28,7 +28,9 @@ def test_near_the_oracle(noise, hardship):
 )
 def test_far_beyond_what_pcp_recovers(rank, outliers, signs):
     problem = planted(100, 100, rank, outliers=outliers, signs=signs)
-    assert relative_error(rs.decompose(problem.X).low_rank, problem.low_rank) < 1e-5
+    for given_rank in (None, rank):
+        d = rs.decompose(problem.X, rank=given_rank)
+        assert relative_error(d.low_rank, problem.low_rank) < (1e-3 if given_rank else 1e-5)
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

@@ -75,6 +75,11 @@ def test_a_tighter_tolerance_gets_closer():
     assert relative_error(rs.pcp(X, tol=1e-8).low_rank, naive.pcp_optimum(X, 1e-9)) < 1e-6
 
 
+def test_converges_when_l_vanishes_or_units_are_mixed():
+    assert rs.pcp(np.random.default_rng(0).normal(size=(90, 1)), lam=0.05).rank == 0
+    assert rs.pcp(rs.datasets.planted(70, 60, 3).X * np.logspace(-2, 2, 60)).duality_gap < 1e-2
+
+
 def test_lam_and_max_rank():
     X = rs.datasets.planted(80, 60, 4).X
     assert rs.pcp(X, lam=1.0).n_outliers == 0

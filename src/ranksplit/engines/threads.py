@@ -19,7 +19,7 @@ _TILE_BYTES = 3 << 20
 _LEAST_BYTES = 300_000
 _WORTH_THREADS = 7e-4  # Seconds of work, under which waking the threads takes longer than it saves.
 _TILE_ROWS = 128  # Fewer rows than this make the matrix products inefficient.
-_COMPILE_FROM = 1000  # Below this many entries, loading Numba costs more than it could save.
+_COMPILE_FROM = 5000  # Below this many entries, loading Numba costs more than it could save.
 
 
 class ThreadEngine(BaseEngine):

@@ -154,7 +154,8 @@ class Decomposer:
             if d.rank and d.values[-1] > 12 * reach * level and filled < 1:
                 d.restart(d.factors, level / _SEARCH_WIDTH, Threshold(level, GARROTE, 1.5), d.rank)
                 return True
-            if d.rank == d.cap < self.settings.max_rank or filled > 1.15 or level < lowest:
+            too_high = self.settings.rank is None and d.rank == d.cap < self.settings.max_rank
+            if too_high or filled > 1.15 or level < lowest:
                 return False
 
     def _refit(self) -> Steps:

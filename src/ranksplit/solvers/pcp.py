@@ -138,9 +138,10 @@ class PrincipalComponentPursuit:
     def _progress(self, sums: SoftSums, values: np.ndarray) -> Progress:
         (m, n), rank = self.engine.shape, len(values)
         size = math.sqrt(m * n)
-        # Measured against L, not X, which outliers may dominate; and not against a huge offset.
-        whole = max(float(np.linalg.norm(values)), 0.1 * self.facts.magnitude * size * (rank == 0))
-        scale = min(whole, 10 * self.facts.spread * size)
+        # Measured against L, not X, which outliers may dominate; but not against an L that is
+        # vanishing, nor against one that is mostly a huge offset.
+        whole = max(float(np.linalg.norm(values)), 0.1 * self.facts.magnitude * size)
+        scale = whole * min(1, 10 * self.facts.spread / self.facts.magnitude)
         return Progress(
             primal=math.sqrt(sums.infeasibility) / scale,
             dual=math.sqrt(sums.sparse_change / sums.kept) if sums.kept else 0.0,

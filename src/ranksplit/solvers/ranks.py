@@ -102,7 +102,7 @@ class RankRule:
         d, (m, n), edge = self.descent, self.shape, self.edge(floor)
         if not self._cautious() or d.next_value <= edge or d.rank >= self.limit:
             return False
-        if m * n * n <= _GRAM_BUDGET:
+        if (m + 20 * n) * n * n <= _GRAM_BUDGET:
             gram = d.engine.run(look_at_kept, d.threshold, Probe())["gram"]
             values = np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
             clear = noise.standing_clear(values, self.shape, d.rank, _MARGIN + 0.03)
