@@ -29,6 +29,7 @@ from ranksplit.sweeps.block import Engine, Factors, Partials
 from ranksplit.sweeps.finish import Cut
 from ranksplit.sweeps.iteration import Filter, Probe
 
+_KEPT_SPARES = 16
 _GRAM_PREFERENCE = 1.3  # The Gram route is exact, which is worth this much more work.
 
 
@@ -73,6 +74,8 @@ class PrincipalComponentPursuit:
             self._shrink(measured, probe, mu_next)
             progress = self._progress(sums, before)
             growth = self.schedule.update(progress)
+            if self.settings.rho is None and self._cramped(probe):
+                growth = min(growth, 1.0)  # The residual is large for want of vectors, not of mu.
             objective = (float(before.sum()) + self.lam * sums.sparse_mass) / self.facts.unit
             share = sums.outliers / self.facts.observed
             self.mu, self.miss = mu, math.sqrt(sums.infeasibility)
@@ -94,6 +97,11 @@ class PrincipalComponentPursuit:
         details = {"lam": self.lam, "mu": self.mu * self.facts.unit, "duality_gap": gap}
         details["rank_capped"] = len(self.values) == self.settings.max_rank < self.engine.shape[1]
         return conclude(self.engine, self.facts, factors, cut, 0.0, details)
+
+    def _cramped(self, probe: Probe) -> bool:
+        """Whether every vector of the last subspace step passed the threshold."""
+        most = min(self.settings.max_rank, self.engine.shape[1])
+        return probe.basis is not None and probe.basis.shape[1] - 1 <= len(self.values) < most
 
     def _first_penalty(self) -> float:
         if self.settings.mu is not None:
@@ -130,6 +138,7 @@ class PrincipalComponentPursuit:
             self.low_rank = spectrum.factors(self.values)
             return
         self.right = self.subspace.basis[: len(values)]
+        self.subspace.basis = self.subspace.basis[: len(values) + _KEPT_SPARES]
         mix = adjoint(self.right) * (self.values / values)
         self.low_rank = self.unfolded = Filter(mix, self.right, self.threshold)
         if 2 * len(values) > len(mix):  # One square product is then cheaper than two thin ones.
