@@ -10,6 +10,8 @@ _HASTE, _HASTY = 1.5, 15  # It is higher by this much for about this many first 
 _MOST_GROWTH = 2.0
 _RELAX = 1.75
 _SPARSE = 0.55  # With S and L using less than this share of the entries, recovery may be exact.
+_EXACT = 0.4  # Under this share, it nearly always is.
+_CLOSE, _BOOST = 1e-4, 30  # Under this residual, such a solve takes this much more balance.
 _POLISH = 120  # Iterations allowed for that, after L is known to be near the optimum.
 _WINDOW = 4
 
@@ -55,7 +57,7 @@ class Balanced:
         self.steps.append(math.hypot(now.primal, now.step))
         self.sparse = now.filled < _SPARSE or self._rate() < 0.7
         # Over-relaxation speeds the slow, dense case and slows the linear rate of exact recovery.
-        self.relax = 1.0 if now.filled < 0.4 and self._rate() < 0.8 else _RELAX
+        self.relax = 1.0 if now.filled < _EXACT and self._rate() < 0.8 else _RELAX
         tol = max(_EXACT_TOL, 8 * now.rounding) if self.tol is None else self.tol
         self.done = now.primal < tol and now.step < 10 * tol
         if self.tol is None and not self.done:
@@ -69,6 +71,9 @@ class Balanced:
             self.sparse &= not self.done
         # The last growth has yet to show in the residuals, so it is counted in advance.
         balance = _BALANCE * (1 + _HASTE * math.exp(-len(self.steps) / _HASTY))
+        if now.filled < _EXACT and now.primal < _CLOSE:
+            # What is left is outliers smaller than the threshold, which a larger mu lets out.
+            balance *= _BOOST
         excess = balance * now.primal / max(now.dual, 1e-300) / self.growth
         self.growth = min(_MOST_GROWTH, math.sqrt(excess)) if excess > 1 else 1.0
         # The longer the dual residual leads, the less lead it takes to lower mu.
