@@ -23,6 +23,17 @@ def blocks():
     return X
 
 
+def slow_blocks():
+    """Sparse and low rank, yet slow to converge: a penalty raised too soon freezes it."""
+    rng = np.random.default_rng(1)
+    m, n = rng.integers(90, 220, 2)
+    X, side = rs.datasets.planted(m, n, 4, outliers=0.02, random_state=1).X, rng.integers(8, 28)
+    for _ in range(rng.integers(3, 10)):
+        top, left = rng.integers(m - side), rng.integers(n - side)
+        X[top : top + side, left : left + side] += rng.uniform(-9, 9)
+    return X
+
+
 def digits():
     from sklearn.datasets import load_digits
 
@@ -38,6 +49,7 @@ HARD = {
     "gaps": lambda: rs.datasets.planted(60, 90, 3, noise=0.1, missing=0.2).X,
     "complex": lambda: rs.datasets.planted(60, 40, 2, noise=0.1).X * np.exp(1j * np.arange(40)),
     "blocks": blocks,
+    "slow blocks": slow_blocks,
     "digits": digits,
     "photo": photo,
 }

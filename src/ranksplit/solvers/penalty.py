@@ -11,7 +11,8 @@ _MOST_GROWTH = 2.0
 _RELAX = 1.75
 _SPARSE = 0.55  # With S and L using less than this share of the entries, recovery may be exact.
 _EXACT = 0.4  # Under this share, it nearly always is.
-_CLOSE, _BOOST = 1e-4, 30  # Under this residual, such a solve takes this much more balance.
+_CLOSE, _BOOST = 1e-4, 8  # Under this residual, such a solve takes this much more balance.
+_EARLY = 20  # A later arrival there means a slow direction, which a large mu would freeze.
 _POLISH = 120  # Iterations allowed for that, after L is known to be near the optimum.
 _WINDOW = 4
 
@@ -71,7 +72,7 @@ class Balanced:
             self.sparse &= not self.done
         # The last growth has yet to show in the residuals, so it is counted in advance.
         balance = _BALANCE * (1 + _HASTE * math.exp(-len(self.steps) / _HASTY))
-        if now.filled < _EXACT and now.primal < _CLOSE:
+        if now.filled < _EXACT and now.primal < _CLOSE and len(self.steps) <= _EARLY:
             # What is left is outliers smaller than the threshold, which a larger mu lets out.
             balance *= _BOOST
         excess = balance * now.primal / max(now.dual, 1e-300) / self.growth
