@@ -73,10 +73,8 @@ class ThreadEngine(BaseEngine):
                 partials.add(index, self._visit(index, sweep, inputs))
             return time.thread_time() - start
 
-        quick = self._seconds.get(sweep, self._least_seconds * self._roomy) < self._least_seconds
-        self._seconds[sweep] = sum(
-            (map if quick else self._workers.map)(visit, range(len(self._tiles)))
-        )
+        run_all = self._workers.map if self._worth_threads(sweep) else map
+        self._seconds[sweep] = sum(run_all(visit, range(len(self._tiles))))
         return partials.total
 
     def collect(self, name: str) -> np.ndarray:
@@ -102,13 +100,17 @@ class ThreadEngine(BaseEngine):
         multiple = ROW_MULTIPLE if count > 1 and height >= ROW_MULTIPLE else 1
         height = -(-rows // (count * multiple)) * multiple
         self._tiles = [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
-        # In the smallest tiles, threads mostly wait for each other at the interpreter.
-        self._roomy = height * row_bytes > 1.5 * _LEAST_BYTES
-        self._least_seconds = _WORTH_THREADS * (1 if self._roomy else len(self._tiles) / 2)
         if self.dtype.kind != "c" and rows * columns >= _COMPILE_FROM:
             from ranksplit.kernels import compiled
 
             self._kernels = compiled
+
+    def _worth_threads(self, sweep: Sweep) -> bool:
+        """Judged by how long the sweep last took, or before that by the size of the tiles."""
+        if self._tiles[0].stop * self.shape[1] * self.dtype.itemsize > 1.5 * _LEAST_BYTES:
+            return self._seconds.get(sweep, np.inf) >= _WORTH_THREADS
+        # In the smallest tiles, threads mostly wait for each other at the interpreter.
+        return self._seconds.get(sweep, 0.0) >= _WORTH_THREADS * len(self._tiles) / 2
 
     def _visit(self, index: int, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         raw = self._packed[index] if index in self._packed else self._read(index)

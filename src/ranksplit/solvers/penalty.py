@@ -13,7 +13,7 @@ _SPARSE = 0.55  # With S and L using less than this share of the entries, recove
 _EXACT = 0.4  # Under this share, it nearly always is.
 _CLOSE, _BOOST = 1e-4, 4  # Under this residual, such a solve takes this much more balance.
 _EARLY = 20  # A later arrival there means a slow direction, which a large mu would freeze.
-_POLISH = 120  # Iterations allowed for that, after L is known to be near the optimum.
+_POLISH = 120  # Iterations allowed for exact recovery, once L is near the optimum.
 _WINDOW = 4
 
 
@@ -59,6 +59,11 @@ class Balanced:
         self.sparse = now.filled < _SPARSE or self._rate() < 0.7
         # Over-relaxation speeds the slow, dense case and slows the linear rate of exact recovery.
         self.relax = 1.0 if now.filled < _EXACT and self._rate() < 0.8 else _RELAX
+        self._check_done(now)
+        self._choose_growth(now)
+        return self.growth
+
+    def _check_done(self, now: Progress) -> None:
         tol = max(_EXACT_TOL, 8 * now.rounding) if self.tol is None else self.tol
         self.done = now.primal < tol and now.step < 10 * tol
         if self.tol is None and not self.done:
@@ -70,11 +75,13 @@ class Balanced:
             fast = self.sparse and self.near_for <= _POLISH
             self.done = near and not fast
             self.sparse &= not self.done
-        # The last growth has yet to show in the residuals, so it is counted in advance.
+
+    def _choose_growth(self, now: Progress) -> None:
         balance = _BALANCE * (1 + _HASTE * math.exp(-len(self.steps) / _HASTY))
         if now.filled < _EXACT and now.primal < _CLOSE and len(self.steps) <= _EARLY:
             # What is left is outliers smaller than the threshold, which a larger mu lets out.
             balance *= _BOOST
+        # The last growth has yet to show in the residuals, so it is counted in advance.
         excess = balance * now.primal / max(now.dual, 1e-300) / self.growth
         self.growth = min(_MOST_GROWTH, math.sqrt(excess)) if excess > 1 else 1.0
         # The longer the dual residual leads, the less lead it takes to lower mu.
@@ -85,7 +92,6 @@ class Balanced:
             self.reversals += (self.growth > 1) != self.rising
             self.rising = self.growth > 1
             self.growth **= 0.8 ** max(0, self.reversals - 4)
-        return self.growth
 
     def _rate(self) -> float:
         """The factor by which steps have lately shrunk each iteration."""
