@@ -1,23 +1,20 @@
 """Every solver on many shapes, beside its peer and the machine's floor; and start-up times."""
 
 import functools
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import ranksplit as rs
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_time, compile_row, floor, machine
 from benchmarks.solvers import ours, plain_godec
 from ranksplit.engines.threads import ThreadEngine
 from ranksplit.kernels.rules import SOFT, Blend, Threshold
 from ranksplit.solvers.subspace import Subspace
-from ranksplit.support.threads import Workers
 from ranksplit.sweeps import iteration
 
 SHAPES = {
@@ -62,16 +59,6 @@ def shapes(data: Path) -> Iterator[Row]:
         yield Row(f"{name}, {rows} x {columns}, rank {rank}", "; ".join(cells))
 
 
-def machine() -> tuple[float, float]:
-    """Bytes a second through memory, and operations a second in a large product, on all cores."""
-    with Workers() as workers:
-        arrays = [np.ones(12_000_000) for _ in range(workers.count)]
-        squares = [np.ones((1000, 1000)) for _ in arrays]
-        moving = best_time(lambda: workers.map(lambda a: np.add(a, 1, out=a), arrays), budget=0.5)
-        multiplying = best_time(lambda: workers.map(lambda a: a @ a, squares), budget=0.5)
-    return 2 * arrays[0].nbytes * len(arrays) / moving, 2e9 * len(arrays) / multiplying
-
-
 def floors(data: Path) -> Iterator[Row]:
     bandwidth, rate = machine()
     yield Row("the machine", f"{bandwidth / 1e9:.0f} GB/s, {rate / 1e9:.0f} GFLOP/s")
@@ -100,24 +87,23 @@ def floors(data: Path) -> Iterator[Row]:
             }
             for name, (passes, *sweep) in sweeps.items():
                 seconds = best_time(functools.partial(engine.run, *sweep), budget=0.7)
-                floor = max(passes * X.nbytes / bandwidth, X.size * (2 * rank + 4 * size) / rate)
-                times = f"{seconds * 1e3:.0f} ms against {floor * 1e3:.0f}"
-                measured = f"{seconds / floor:.1f}x the floor ({times})"
+                least = floor(passes * X.nbytes, X.size * (2 * rank + 4 * size))
+                times = f"{seconds * 1e3:.0f} ms against {least * 1e3:.0f}"
+                measured = f"{seconds / least:.1f}x the floor ({times})"
                 yield Row(
                     f"sweep of {name}, {rows} x {columns}, rank {rank}",
                     measured,
                     "2x",
-                    seconds <= 2 * floor,
+                    seconds <= 2 * least,
                 )
 
 
 def start_up(data: Path) -> Iterator[Row]:
-    def python(*arguments: str, **environment: str) -> None:
+    def python(*arguments: str) -> None:
         subprocess.run(
             [sys.executable, *arguments],
             check=True,
             capture_output=True,
-            env=os.environ | environment,
         )
 
     base = best_time(lambda: python("-c", "import scipy.linalg"))
@@ -134,15 +120,7 @@ def start_up(data: Path) -> Iterator[Row]:
             yield Row(what, f"{ratio:.1f}x", f"{target}x", ratio <= target)
         for method in ("decompose", "pcp", "godec"):
             code = f"import ranksplit as rs; rs.{method}(rs.datasets.planted(500, 400, 3).X)"
-            times = []
-            for _ in range(2):
-                start = time.perf_counter()
-                python("-c", code, NUMBA_CACHE_DIR=f"{folder}/{method}")
-                times.append(time.perf_counter() - start)
-            extra = times[0] - times[1]
-            yield Row(
-                f"`{method}`: compiling on the first call ever", f"{extra:.1f} s", "5 s", extra < 5
-            )
+            yield compile_row(f"`{method}`", "-c", code)
 
 
 SUITES = {"shapes": shapes, "floors": floors, "start-up": start_up}
