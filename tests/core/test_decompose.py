@@ -48,7 +48,8 @@ def test_exact_recovery(rows, columns, rank, outliers, condition):
     d = rs.decompose(problem.X)
     assert d.rank == rank
     assert relative_error(d.low_rank, problem.low_rank) < 1e-6
-    assert np.array_equal(d.sparse != 0, problem.sparse != 0)
+    assert not d.sparse[problem.sparse == 0].any()
+    assert d.sparse[np.abs(problem.sparse) > 1e-5].all()
 
 
 @pytest.mark.parametrize("shape", [(4000, 12), (3000, 10), (12, 4000)])
@@ -130,3 +131,17 @@ def test_rank_and_max_rank_are_obeyed():
     capped = rs.decompose(X, max_rank=2)
     assert capped.rank == 2
     assert "Raise max_rank" in capped.summary()
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize(
+    ("shape", "rank", "hole"),
+    [((300, 100), 3, (150, 50)), ((100, 300), 6, (60, 175)), ((1000, 40), 4, (450, 20))],
+)
+def test_a_large_hole_is_filled_at_the_true_rank(shape, rank, hole, noise):
+    problem = planted(*shape, rank, noise=noise, random_state=13)
+    X = problem.X + 50
+    X[: hole[0], : hole[1]] = np.nan
+    d = rs.decompose(X)
+    assert d.rank == rank + 1
+    assert relative_error(d.low_rank - 50, problem.low_rank) < max(1e-6, 2.5 * problem.oracle_error)

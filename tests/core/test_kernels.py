@@ -22,6 +22,7 @@ def test_both_sets_agree(rule, dtype, order):
         z, sums = kernels.advance(x, e, low.copy("K"), old, new, Blend(1.4, 0.6))
         found = [z, sums, e.copy(), kernels.target(x, e, np.empty_like(x), new, 1.0)]
         found += kernels.clean(x, low.copy("K"), 0.8, rule == SOFT)
+        found += kernels.tally(x, e, 0.8, 1.0) + kernels.tally(x, e, 0.8, 0.0)
         kernels.split(x, e, low, 0.8, 0.1)
         return [*found, e]
 

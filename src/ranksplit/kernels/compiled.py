@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.kernels.rules import SHARP, SMALL_PRODUCT, SOFT, Blend, Thin, Threshold
+from ranksplit.kernels.rules import SHARP, SMALL_PRODUCT, SOFT, Blend, Tally, Thin, Threshold
 from ranksplit.support.jit import jit
 
 _RUN = 4096  # Entries summed at the tile's precision before the sum moves to float64.
@@ -51,6 +51,14 @@ def target(
 
 def split(x: np.ndarray, e: np.ndarray, low: np.ndarray, level: float, rest: float) -> None:
     _split(_readable(x), e.ravel("K"), low.ravel("K"), _settings(x, level, rest))
+
+
+def tally(x: np.ndarray, e: np.ndarray, level: float, base: float) -> tuple[Tally, Tally]:
+    flip = slice(None, None, 1 if x.flags.c_contiguous else -1)
+    lines, across = (np.zeros((2, length), np.intp) for length in x.shape[flip])
+    _tally(_readable(x), _readable(e), lines, across, _settings(x, level, base))
+    by_row, by_column = (Tally(*lines), Tally(*across))[flip]
+    return by_row, by_column
 
 
 def _apply(
@@ -201,6 +209,23 @@ def _split(xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarra
     for i in range(len(xs)):
         a = xs[i] - lows[i]
         es[i] = a - _clip(a, rest) if abs(xs[i] - es[i]) > level else zero
+
+
+@jit
+def _tally(
+    xs: np.ndarray, es: np.ndarray, lines: np.ndarray, across: np.ndarray, settings: np.ndarray
+) -> None:
+    infinity, level, base = settings[2], settings[3], settings[4]
+    width = np.uint64(across.shape[1])
+    for line in range(lines.shape[1]):
+        first, observed, fitting = np.uint64(line) * width, 0, 0
+        for j in range(width):
+            x = xs[first + j]
+            seen, fits = abs(x) < infinity, abs(base * x - es[first + j]) <= level
+            observed, fitting = observed + seen, fitting + fits
+            across[0, j] += seen
+            across[1, j] += fits
+        lines[0, line], lines[1, line] = observed, fitting
 
 
 @jit

@@ -3,8 +3,8 @@
 Complex entries shrink in modulus and keep their phase. A kernel may overwrite `low` or `out`.
 """
 
-from ranksplit.kernels.rules import SOFT, Blend, Threshold
-from ranksplit.support.arrays import Array, namespace
+from ranksplit.kernels.rules import SOFT, Blend, Tally, Threshold
+from ranksplit.support.arrays import Array, count_true, namespace
 
 
 def takes_thin(x: Array, rank: int, size: int) -> bool:
@@ -52,6 +52,14 @@ def split(x: Array, e: Array, low: Array, level: float, rest: float) -> None:
     xp = namespace(x)
     shrunk = x - low - kept(residual(x, low), rest, SOFT)
     e[...] = xp.where(xp.abs(x - e) > level, shrunk, 0.0)
+
+
+def tally(x: Array, e: Array, level: float, base: float) -> tuple[Tally, Tally]:
+    """The rows' and the columns' counts, where an entry fits if |base X - E| is within `level`."""
+    xp = namespace(x)
+    seen, fits = xp.isfinite(x), xp.abs(base * x - e) <= level
+    by_row, by_column = (Tally(count_true(seen, axis), count_true(fits, axis)) for axis in (1, 0))
+    return by_row, by_column
 
 
 def residual(x: Array, estimate: Array) -> Array:

@@ -44,6 +44,13 @@ class Blend(NamedTuple):
     carry: float
 
 
+class Tally(NamedTuple):
+    """For each row, or for each column: how many entries are observed, and how many of them fit."""
+
+    observed: Array
+    fitting: Array
+
+
 class SoftSums(NamedTuple):
     """What a step under the soft rule measures, summed over entries. A prime marks a new value."""
 

@@ -32,6 +32,8 @@ _FIRST_WIDTH, _SEARCH_WIDTH, _FINAL_WIDTH = 1.6, 2.2, 2.5
 _QUIET, _STILL, _DONE = 0.6, 0.08, 0.02
 _PATIENCE = 25  # Iterations at one rank and threshold after which a slow creep counts as still.
 _MOST_REVIEWS = 8
+# The threshold stays over this many of the slowest column's steps. L fills a hole far more slowly.
+_LAG, _LAG_IN_HOLES = 3, 20
 _DECAY = 1 / 1.06
 _RATIOS = (1.0, 0.8)  # Singular value threshold over PCP's: for low ranks, then for high ones.
 
@@ -94,6 +96,7 @@ class Decomposer:
     def _search(self) -> Steps:
         d, calm, reviews = self.descent, 0, 0
         self.ranks = RankRule(d, given=self.settings.rank is not None)
+        lag = _LAG_IN_HOLES if self.facts.unevenness > 1.01 else _LAG
         self.reviewed_at, checkpoint, checks = d.sigma, d.sigma / 10, 2
         if self.ranks.weak_newcomer(self._floor()):
             self._reweigh()
@@ -102,11 +105,11 @@ class Decomposer:
             rank, waiting, floor = d.rank, d.next_value, self._floor()
             # The threshold waits for the slowest column, which it would otherwise leave behind.
             wanted = _SEARCH_WIDTH * max(d.sigma, floor)
-            level = max(wanted, min(0.95 * d.threshold.level, 3 * d.drift))
+            level = max(wanted, min(0.95 * d.threshold.level, lag * d.drift))
             d.follow(level, GARROTE, _SEARCH_WIDTH)
             moved, lowest = self._moved(), level < 1.3 * _SEARCH_WIDTH * max(d.sigma, floor)
             if floor < d.sigma < checkpoint:
-                checks = 2 if self._repair() else checks - 1
+                checks = 2 if self._repair(last=False) else checks - 1
                 checkpoint = d.sigma / 10 if checks else 0.0
             if d.sigma < 0.8 * self.reviewed_at and self.ranks.weak_newcomer(floor):
                 self._reweigh()
@@ -118,10 +121,13 @@ class Decomposer:
             if not unseen and (
                 exact or calm > _PATIENCE or (calm and moved < self._enough(_STILL))
             ):
+                vouched = max(self.ranks.vouched, d.rank)
                 if reviews >= _MOST_REVIEWS or not self._review():
                     return
                 # A real scene always offers another reweighing, and gains nothing after the second.
                 reviews += _MOST_REVIEWS // 2 if self.ranks.textured(floor) else 1
+                if self.ranks.vouched > vouched:  # What looked like texture was structure.
+                    reviews = 0
                 calm, checkpoint, checks = 0, d.sigma / 10, 2
                 self.ranks.choose(floor, settled=not exact)
 
@@ -129,7 +135,7 @@ class Decomposer:
         """At a standstill, act on any reason to go on."""
         if self.ranks.prune(self._floor()):
             return True
-        repaired, reweighed = self._repair(), self._reweigh()
+        repaired, reweighed = self._repair(last=True), self._reweigh()
         return repaired or reweighed or self.ranks.look_ahead(self._floor())
 
     def _stalled(self) -> bool:
@@ -192,14 +198,15 @@ class Decomposer:
             d.look(1)
         return ratio is not None
 
-    def _repair(self) -> bool:
+    def _repair(self, *, last: bool) -> bool:
         d = self.descent
         # A line that merely lags, within the threshold, catches up by itself.
         level = max(3 * d.sigma, d.threshold.level, self._exact_level())
         # In a real scene a line of outliers is an object, which a refit would pull into L.
         if d.rank == 0 or self.ranks.textured(self._floor()):
             return False
-        if not repair(self.engine, self.facts, d.factors, level, d.sums.outliers, self.rng):
+        outliers = d.sums.outliers
+        if not repair(self.engine, self.facts, d.factors, level, outliers, self.rng, last=last):
             return False
         d.look(1)
         return True

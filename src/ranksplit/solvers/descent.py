@@ -24,7 +24,9 @@ from ranksplit.support.arrays import adjoint
 from ranksplit.sweeps import iteration
 from ranksplit.sweeps.block import Engine, Factors, Partials
 
-_MOST_GAIN = 2.0  # Up to here neither side can amplify an error, whatever the pattern of gaps.
+_MOST_GAIN = 2.0  # Up to here neither side alone can amplify an error, whatever the gaps' pattern.
+_SWING = 0.3  # L swings to and fro if two steps take it less far than this share of one.
+_DAMPING = 0.7  # What each swing leaves of the gain's excess over 1.
 _FORCED_RELAX = 1.4
 
 
@@ -59,6 +61,7 @@ class Descent:
         )
         self.change = self.drift = self._usual_inliers = 0.0
         self._rank, self._level = rank, 0.0
+        self._most_gain, self._earlier = _MOST_GAIN, start.right[:0]
         self.look(2)
 
     def look(self, steps: int) -> None:
@@ -97,7 +100,7 @@ class Descent:
     def follow(self, level: float, rule: int, width: float) -> None:
         """One iteration at an entry threshold that is meant to be `width` sigmas."""
         relax = 1 / max(1 - self.freedom, 1 / _MOST_GAIN)
-        gain = 1 / max(self.slope, 1 / _MOST_GAIN)
+        gain = 1 / max(self.slope, 1 / self._most_gain)
         blend = Blend(relax, (relax - 1) * (self.threshold.gain - 1))
         self._advance(Threshold(level, rule, gain), blend)
         self.target_noise = gain * math.sqrt(self.sums.kept / (self.entries - self._flat) / relax)
@@ -124,9 +127,27 @@ class Descent:
         inliers = self.facts.observed - self.sums.outliers
         self.slope = (inliers + (1 - new.rule) * self.sums.outlier_weight) / self.entries
         self.change = math.sqrt(self.sums.change)
-        now = self.spectrum.right[: factors.rank]
-        turned = now - (now @ adjoint(factors.right)) @ factors.right
-        moves = np.linalg.norm(turned * self.spectrum.values[: len(now), None], axis=0)
+        moves = self._moves_from(factors.right)
+        self._damp_swings(factors.right, moves)
         # A column that is seldom observed moves that much more slowly for the same error.
         counts = np.maximum(self.facts.observed_by_column, 1)
         self.drift = float(np.max(moves / counts)) * math.sqrt(self.engine.shape[0])
+
+    def _moves_from(self, right: np.ndarray) -> np.ndarray:
+        """For each column, how far Z's leading components lie outside the span of `right`."""
+        now = self.spectrum.right[: len(right)]
+        turned = (now - (now @ adjoint(right)) @ right) * self.spectrum.values[: len(now), None]
+        return np.sqrt((turned.conj() * turned).real.sum(axis=0))
+
+    def _damp_swings(self, right: np.ndarray, moves: np.ndarray) -> None:
+        """A gain that makes up for a hole overshoots where nothing is missing.
+
+        While L lacks components of about the size of its own, the overshoot need not die down.
+        """
+        earlier, self._earlier, gain = self._earlier, right, self.threshold.gain
+        if len(earlier) != len(right):
+            self._most_gain = _MOST_GAIN
+        elif gain > 1.3:
+            two_steps, one_step = map(np.linalg.norm, (self._moves_from(earlier), moves))
+            if two_steps < _SWING * one_step:
+                self._most_gain = 1 + _DAMPING * (gain - 1)

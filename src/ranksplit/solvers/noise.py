@@ -31,6 +31,18 @@ def edge(shape: tuple[int, int], rank: int) -> float:
     return math.sqrt(shape[0] - rank) + math.sqrt(shape[1] - rank)
 
 
+def unevenness(shape: tuple[int, int], observed: int, fullest: list[int]) -> float:
+    """How far gaps that gather in holes raise the edge over gaps that fall at random.
+
+    The edge follows the counts in the `fullest` column and row, less what chance would add.
+    """
+    share, reach = observed / math.prod(shape), 0.0
+    for length, count in zip(shape, fullest, strict=True):
+        chance = 4 * math.sqrt(length * share * (1 - share))
+        reach += math.sqrt(max(length, (count - chance) / share))
+    return reach / edge(shape, 0)
+
+
 def standing_clear(values: np.ndarray, shape: tuple[int, int], rank: int, margin: float) -> int:
     """How many of a residual's singular values stand clear: before a step, or before white noise.
 

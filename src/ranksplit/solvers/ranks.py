@@ -39,7 +39,7 @@ class RankRule:
         d = self.descent
         # While the threshold lags behind sigma, lines that lag too have residuals of its size.
         lagging = d.threshold.level / 3 if d.threshold.rule == GARROTE else 0.0
-        unit_edge = noise.edge(self.shape, min(d.rank, self.shape[1] - 1))
+        unit_edge = noise.edge(self.shape, min(d.rank, self.shape[1] - 1)) * d.facts.unevenness
         rounding = 20 * float(np.finfo(d.engine.dtype).eps) * d.spectrum.values[:1].sum()
         return max(_MARGIN * max(d.target_noise, lagging, floor) * unit_edge, float(rounding))
 
@@ -105,7 +105,8 @@ class RankRule:
         if (m + 20 * n) * n * n <= _GRAM_BUDGET:
             gram = d.engine.run(look_at_kept, d.threshold, Probe())["gram"]
             values = np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
-            clear = noise.standing_clear(values, self.shape, d.rank, _MARGIN + 0.03)
+            margin = (_MARGIN + 0.03) * d.facts.unevenness
+            clear = noise.standing_clear(values, self.shape, d.rank, margin)
         else:
             above = d.spectrum.values[d.rank :] > edge
             clear = 0 if above.all() else int(above.sum())

@@ -6,12 +6,14 @@ import math
 
 import numpy as np
 
+from ranksplit.kernels.rules import Tally
 from ranksplit.solvers.survey import Survey, sampled_rows
 from ranksplit.sweeps import repair as sweeps
 from ranksplit.sweeps.block import Engine, Factors
 
 _SHORT = 40  # In rows up to this long, a few unlucky outliers can outvote the rest.
 _MOST_FITS = 80
+_HARMLESS = 0.01  # The share of the rows that may lag while the search goes on.
 
 
 def repair(
@@ -21,8 +23,13 @@ def repair(
     level: float,
     outliers: float,
     rng: np.random.Generator,
+    *,
+    last: bool,
 ) -> int:
-    """Refit the lines with far more outliers, or far fewer inliers, than most. Returns how many."""
+    """Refit the lines with far more outliers, or far fewer inliers, than most. Returns how many.
+
+    A few such rows do the others no harm, so they wait for the `last` call.
+    """
     m, n = engine.shape
     share, inliers = outliers / facts.observed, (facts.observed - outliers) / (m * n)
 
@@ -30,17 +37,20 @@ def repair(
         room = max(1 - share - factors.rank / length, 0.2)
         return sweeps.Doubt(level, share + (0.2 if length <= _SHORT else 0.3) * room, 0.4 * inliers)
 
-    found = engine.run(sweeps.refit_rows, factors, doubt(n), _exact_fits(factors.right, rng))
-    chosen = doubt(m).falls_on(found["inliers"], facts.observed_by_column, m)
+    marked, repaired = engine.run(sweeps.mark_rows, doubt(n)), 0
+    if marked["doubted"] > (0 if last else _HARMLESS * m):
+        exact_fits = _exact_fits(factors.right, rng)
+        repaired = engine.run(sweeps.refit_rows, factors, level, exact_fits)["repaired"]
+    chosen = doubt(m).falls_on(Tally(facts.observed_by_column, marked["inliers"]), m)
     if not chosen.any():
-        return found["repaired"]
+        return repaired
     rows, columns = sampled_rows(engine, facts), np.flatnonzero(chosen)
     then = functools.partial(sweeps.refit_columns, level=level)
     refit = engine.run(sweeps.sample_columns, factors, rows, columns, then=then)
     chosen[columns] = refit["better"]
     if chosen.any():
         engine.run(sweeps.reset_columns, factors, chosen, refit["fit"][refit["better"]])
-    return found["repaired"] + int(chosen.sum())
+    return repaired + int(chosen.sum())
 
 
 def _exact_fits(basis: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:

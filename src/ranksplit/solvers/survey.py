@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ranksplit.solvers import noise
 from ranksplit.support.errors import InputError
 from ranksplit.sweeps import survey as sweeps
 from ranksplit.sweeps.block import Engine, Factors
@@ -19,11 +20,15 @@ _LINE_SAMPLE = 400  # Entries enough for a median to within 6%.
 
 @dataclass(frozen=True)
 class Survey:
-    """Counts and typical sizes. Sizes are in the units of the solve: the user's times `unit`."""
+    """Counts and typical sizes. Sizes are in the units of the solve: the user's times `unit`.
+
+    `unevenness` is the factor by which the pattern of the gaps raises the noise edge.
+    """
 
     observed: int
     observed_by_column: np.ndarray
     empty_rows: np.ndarray
+    unevenness: float
     magnitude: float
     spread: float
     unit: float
@@ -41,10 +46,12 @@ def survey(engine: Engine) -> Survey:
     if abs(exponent) > limits.maxexp // 8:
         unit = 2.0 ** int(np.clip(-exponent, limits.minexp + 2, limits.maxexp - 2))
         engine.run(sweeps.reweigh, None, np.array([unit]), False)
+    observed, fullest = int(found["by_column"].sum()), (found["by_column"], found["fullest_rows"])
     return Survey(
-        observed=int(found["by_column"].sum()),
+        observed=observed,
         observed_by_column=found["by_column"],
-        empty_rows=np.concatenate([np.empty(0, int), *found["empty_rows"]]),
+        empty_rows=np.concatenate(found["empty_rows"]),
+        unevenness=noise.unevenness(engine.shape, observed, [np.max(counts) for counts in fullest]),
         magnitude=magnitude * unit,
         spread=(spread or magnitude) * unit,
         unit=unit,

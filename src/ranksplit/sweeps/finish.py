@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, adjoint, count_true, double, namespace, to_host
+from ranksplit.support.arrays import Array, adjoint, double, namespace, to_host
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 
@@ -26,10 +26,9 @@ def band(block: Block, factors: Factors, low: float, high: float) -> Partials:
     xp, sizes = namespace(block.raw), _sizes(block, factors)
     if isinstance(sizes, np.ndarray):
         sizes = sizes.ravel("K")
-    beyond = sizes[sizes > low]
-    beyond = beyond[xp.isfinite(beyond)]
-    inside = beyond[beyond <= high]
-    return {"above": beyond.shape[0] - inside.shape[0], "sizes": [inside]}
+    beyond = (sizes > low) & (sizes < xp.inf)
+    inside = sizes[beyond & (sizes <= high)]
+    return {"above": int(xp.count_nonzero(beyond)) - inside.shape[0], "sizes": [inside]}
 
 
 def count_ties(block: Block, factors: Factors, level: float) -> Partials:
@@ -50,18 +49,16 @@ def settle(block: Block, factors: Factors, cut: Cut, unit: float) -> Partials:
         tied = xp.reshape(xp.abs(x - low) == cut.level, (-1,))
         chosen = tied & (xp.cumulative_sum(xp.astype(tied, xp.int64)) <= cut.ties[block.start])
         sparse[...] = xp.where(xp.reshape(chosen, x.shape), x - low, sparse)
-    flagged = sparse != 0
+    rows, columns = block.kernels.tally(x, sparse, 0.0, 0.0)
     block.unweigh(sparse)
     left = left / block.state.get("row_weights", 1.0)
     if factors.rank == 0:  # One column of zeros spares every later step an empty array.
         left = xp.zeros_like(x[:, :1])
     block.state["projection"], left = left / unit, double(left)
-    by_row, seen = count_true(flagged, 1), xp.isfinite(x)
-    observed = x.shape[1] if xp.all(seen) else count_true(seen, 1)
     return {
         "gram": adjoint(left) @ left,
-        "by_column": to_host(count_true(flagged, 0)),
-        "corrupt_rows": [xp.nonzero(2 * by_row > observed)[0] + block.start],
+        "by_column": to_host(columns.observed - columns.fitting),
+        "corrupt_rows": [xp.nonzero(2 * rows.fitting < rows.observed)[0] + block.start],
     }
 
 

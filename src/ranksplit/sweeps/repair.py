@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranksplit.kernels.portable import residual
+from ranksplit.kernels.rules import Tally
 from ranksplit.support.arrays import (
     Array,
     adjoint,
@@ -38,31 +39,34 @@ class Doubt(NamedTuple):
     outliers: float
     inliers: float
 
-    def falls_on(self, inside: Array, observed: Array, length: int) -> Array:
-        xp = namespace(inside)
-        inside, observed = xp.astype(inside, xp.float64), xp.astype(observed, xp.float64)
-        wrong = observed - inside > self.outliers * observed
-        return wrong | ((inside < self.inliers * length) & (observed > 0))
+    def falls_on(self, lines: Tally, length: int) -> Array:
+        xp = namespace(lines.fitting)
+        observed, fitting = (xp.astype(counts, xp.float64) for counts in lines)
+        wrong = observed - fitting > self.outliers * observed
+        return wrong | ((fitting < self.inliers * length) & (observed > 0))
 
 
-def refit_rows(block: Block, factors: Factors, doubt: Doubt, exact_fits: Array | None) -> Partials:
-    """Refit the doubtful rows and reset their E. Also counts each column's inliers.
+def mark_rows(block: Block, doubt: Doubt) -> Partials:
+    """Mark the doubtful rows for `refit_rows`. Counts them, and each column's inliers."""
+    xp, x = namespace(block.raw), block.values()
+    rows, columns = block.kernels.tally(x, block.state["dense"], doubt.level, 1.0)
+    block.state["doubted"] = doubted = doubt.falls_on(rows, x.shape[1])
+    return {"doubted": int(xp.count_nonzero(doubted)), "inliers": to_host(columns.fitting)}
+
+
+def refit_rows(block: Block, factors: Factors, level: float, exact_fits: Array | None) -> Partials:
+    """Refit the marked rows and reset their E.
 
     `exact_fits` (fits, columns, rank) maps a row to the coordinates that match some `rank` of its
     entries exactly; they are tried as starts too.
     """
-    xp, x, e = namespace(block.raw), block.values(), block.state["dense"]
-    inside = block.distance(x, e) <= doubt.level
-    found = {"inliers": to_host(count_true(inside, 0)), "repaired": 0}
-    fitting, observed = (count_true(marks, 1) for marks in (inside, xp.isfinite(x)))
-    doubted = doubt.falls_on(fitting, observed, x.shape[1])
-    rows = xp.nonzero(doubted)[0]
-    if rows.shape[0]:
-        x, before = xp.take(x, rows, axis=0), xp.take(e, rows, axis=0)
-        fit, better = _refit(x, before, factors.right, doubt.level, exact_fits)
-        _replace_rows(e, doubted, xp.where(better[:, None], fit @ factors.right, before))
-        found["repaired"] = int(xp.count_nonzero(better))
-    return found
+    xp, doubted = namespace(block.raw), block.state["doubted"]
+    if not xp.any(doubted):
+        return {"repaired": 0}
+    x, e = block.values()[doubted], block.state["dense"]
+    fit, better = _refit(x, e[doubted], factors.right, level, exact_fits)
+    e[doubted] = xp.where(better[:, None], fit @ factors.right, e[doubted])
+    return {"repaired": int(xp.count_nonzero(better))}
 
 
 def fourth_powers(block: Block, mix: Array) -> Partials:
@@ -94,15 +98,8 @@ def refit_columns(total: Partials, level: float) -> Partials:
 
 def reset_columns(block: Block, factors: Factors, chosen: np.ndarray, fits: Array) -> Partials:
     """Set the `chosen` (a mask) columns of E from their new coordinates."""
-    _replace_rows(block.state["dense"].mT, beside(chosen, block.raw), fits @ factors.left(block).mT)
+    block.state["dense"].mT[beside(chosen, block.raw)] = fits @ factors.left(block).mT
     return {}
-
-
-def _replace_rows(array: Array, chosen: Array, rows: Array) -> None:
-    """array[chosen] = rows, which the array API has no direct way to say."""
-    xp = namespace(array)
-    slots = xp.clip(xp.cumulative_sum(xp.astype(chosen, xp.int64)) - 1, 0, None)
-    array[...] = xp.where(chosen[:, None], xp.take(rows, slots, axis=0), array)
 
 
 def _refit(

@@ -17,14 +17,13 @@ from ranksplit.sweeps.block import Block, Factors, Partials
 def census(block: Block, rows: np.ndarray, columns: np.ndarray) -> Partials:
     """Count the observed entries, and pick the entries at (`rows`, `columns`)."""
     x, xp = block.raw, namespace(block.raw)
-    seen = xp.isfinite(x)
-    if xp.all(seen):
-        by_column, empty = np.full(x.shape[1], x.shape[0]), []
-    else:
-        by_column = to_host(count_true(seen, 0))
-        empty = [xp.nonzero(~xp.any(seen, axis=1))[0] + block.start]
-    own, across = _own_entries(block, rows, columns)
-    return {"by_column": by_column, "empty_rows": empty, "sample": [x[own, across]]}
+    by_row, by_column = (lines.observed for lines in block.kernels.tally(x, x, 0.0, 0.0))
+    return {
+        "by_column": to_host(by_column),
+        "fullest_rows": [int(xp.max(by_row))],
+        "empty_rows": [xp.nonzero(by_row == 0)[0] + block.start],
+        "sample": [x[_own_entries(block, rows, columns)]],
+    }
 
 
 def size_of_sample(total: Partials) -> Partials:
