@@ -85,7 +85,7 @@ def ratings_scale(_: Path) -> Iterator[Row]:
     costs = []
     with tempfile.TemporaryDirectory() as folder:
         for count in (10_000, 2_500_000, 10_000_000):
-            sp.save_npz(path := f"{folder}/{count}.npz", _many_ratings(count), compressed=False)
+            sp.save_npz(path := f"{folder}/{count}.npz", many_ratings(count), compressed=False)
             start = time.perf_counter()
             costs.append((peak_memory(code.format(path)), time.perf_counter() - start))
     empty, small, large = np.array(costs)
@@ -107,7 +107,7 @@ def ratings_sweep(_: Path) -> Iterator[Row]:
     from ranksplit.completion.tastes import Ratings, TasteModel
     from ranksplit.support.threads import Workers
 
-    stars = sp.csr_array(_many_ratings(10_000_000), dtype=np.float32)
+    stars = sp.csr_array(many_ratings(10_000_000), dtype=np.float32)
     standard = stars.copy()
     standard.data -= standard.data.mean()
     listed, features = Ratings(standard), pattern_features(standard, 0)
@@ -128,9 +128,9 @@ def ratings_sweep(_: Path) -> Iterator[Row]:
             )
 
 
-def _many_ratings(count: int) -> sp.coo_array:
+def many_ratings(count: int, seed: int = 0) -> sp.coo_array:
     """About `count` whole stars, 140 a user, long-tailed, from ten taste factors."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     shape = count // 140, max(300, count // 1000)
     weights = rng.lognormal(0, 0.9, shape[0]), (np.arange(shape[1]) + 0.03 * shape[1]) ** -1.2
     rows, cols = (

@@ -4,15 +4,16 @@ from imaging.planted_stacks import lit_relief, rms, shots, spoil, texture
 from scipy import ndimage
 
 import ranksplit as rs
-from ranksplit.imaging import consensus, detail, geometry, restoration
-from ranksplit.imaging.registration import Motion, warp
+from ranksplit.imaging import consensus, detail, group, restoration
+from ranksplit.imaging.geometry import Motion
+from ranksplit.imaging.warping import resample, warp
 
 
 @pytest.fixture(params=["whole", "tiled"])
 def route(request, monkeypatch):
     """Both routes: fitted at full size, and fitted small and enlarged tile by tile."""
     if request.param == "tiled":
-        monkeypatch.setattr(restoration, "_reductions", lambda *_: (1, 2))
+        monkeypatch.setattr(group, "_reductions", lambda *_: (1, 2))
         monkeypatch.setattr(detail, "_TILE", (37, 45))
 
 
@@ -206,7 +207,9 @@ def test_the_consensus_is_the_median(count):
     pixels = np.random.default_rng(count).normal(size=(count, 3, 50)).astype(np.float32)
     ones = np.ones((count, 1, 50), np.float32)
     places, voters = np.zeros(3, np.float32), np.arange(count)
-    median, _ = consensus.median_detail(pixels, ones, 2 * ones, ones, places, voters)
+    hidden = np.zeros(pixels.shape, bool)
+    tile = consensus.Tile(pixels, hidden, hidden.any(axis=2), ones, 2 * ones, places)
+    median, _ = consensus.median_detail(tile, ones == 0, voters)
     assert median == pytest.approx(np.median((pixels - 1) / 2, axis=0), abs=1e-6)
 
 
@@ -214,5 +217,5 @@ def test_the_consensus_is_the_median(count):
 @pytest.mark.parametrize("motion", [Motion(1.3, -2.6, 0.04), Motion(-30, 40, 0)])
 def test_resampling_a_box_agrees_with_the_whole_warp(box, motion):
     picture = texture(0, (64, 80, 1)).astype(np.float32)
-    part = geometry.resample(picture, motion, picture.shape, box)
+    part = resample(picture, motion, picture.shape, box)
     assert part == pytest.approx(warp(picture, motion, cubic=True)[box], abs=0.01)

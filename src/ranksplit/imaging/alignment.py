@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ranksplit.imaging.geometry import after
+from ranksplit.imaging.geometry import Motion, after
 from ranksplit.imaging.pixels import box_mean, quantile, reduce
-from ranksplit.imaging.registration import Motion, Reference, warp
+from ranksplit.imaging.registration import LEAST_MOTION, Reference
+from ranksplit.imaging.warping import warp
 from ranksplit.support.threads import Workers
 
 _PATCHES = 300  # More than for video: there are few pictures, and each is looked at closely.
 _THUMBNAIL = 128 * 128  # Pixels; enough to tell which picture is the most typical.
-_LEAST_MOTION = 0.1  # Pixels, as in the registration.
 _WINDOW = 64  # Pixels a side.
 _CLEAR = 0.7  # The share of the misfit that a true motion leaves. A moving lamp leaves 0.75 to 1.
 _SHADOW_REACH = 0.035  # Of the short side. The motions that a moving lamp fakes are smaller.
@@ -91,4 +91,4 @@ def _texture(grey: np.ndarray) -> np.ndarray:
 def _about_median(motions: list[Motion], shape: tuple[int, ...]) -> list[Motion]:
     middle = Motion(*quantile(np.array(motions), 0.5, axis=0).tolist()).inverse()
     rebased = [after(m, middle) for m in motions]
-    return [m if m.largest(shape) >= _LEAST_MOTION else Motion() for m in rebased]
+    return [m if m.largest(shape) >= LEAST_MOTION else Motion() for m in rebased]

@@ -10,16 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.imaging.consensus import median_detail, square_errors
+from ranksplit.imaging.consensus import Tile, median_detail, square_errors
 from ranksplit.imaging.frames import Frame
 from ranksplit.imaging.geometry import Box, within
 from ranksplit.imaging.model import Fit
-from ranksplit.imaging.pixels import box_mean, cast, grow, interpolate, quantile, sample
+from ranksplit.imaging.pixels import (
+    box_mean,
+    cast,
+    compiled_type,
+    grow,
+    interpolate,
+    quantile,
+    sample,
+)
 
-_TILE = (184, 248)  # With its margins, one picture's tile stays in the second-level cache.
+_TILE = (184, 248)  # Small enough for the noise to be even across it, and to stay in cache.
 _MARGIN = 4  # Covers the 5 x 5 window below, and the taps of cubic interpolation.
 _VOTERS = 9  # The least damaged pictures of a tile. Their median has under half the noise of one.
-_DOUBTFUL = 1e-3  # The weight of a picture where the small fit found damage.
+_NOISE_ROWS = 12  # Of a tile; the noise is measured on these.
+_ABREAST = 4  # Pictures searched together: fewer calls, which threads wait for each other at.
 _LEAST_GAIN = 0.25  # Dividing by less would blow up a dark picture's noise.
 _SLIP = 0.003  # Edges may be a ninth of a pixel off: the square of half that.
 _RESTLESS = 0.15  # Of the squared quartile range; 0.55 would count the noise twice.
@@ -59,7 +68,7 @@ class Enlarger:
             (self.levels, self.gains) if smooth is None else _levels_and_gains(smooth, mean)
         )
         held: Any = np.iinfo(composite.dtype) if composite.dtype.kind in "iu" else np.finfo("f")
-        self.limits = np.float32(held.min), np.float32(held.max)
+        self.limits = np.array([held.min, held.max], np.float32)
         self.suspect = grow(fit.damage)
         self.unfit = fit.damage | fit.unknown
         self.dimness = 1 / self.gains.mean(axis=(1, 2, 3))
@@ -72,58 +81,48 @@ class Enlarger:
         )
         box = rows, columns
         grid = _Grid(box, self.factor, self.mean.shape)
-        pixels = np.empty((len(self.frames), *grid.shape), np.float32)
-        for frame, out in zip(self.frames, pixels, strict=True):
-            frame.read(box, out)
-        flat = pixels.reshape(*pixels.shape[:2], -1)
-        levels, gains = grid.widen(self.levels), grid.widen(self.gains)
+        tile, height = self._read(box, grid), grid.shape[0]
         spoilt = self.unfit[:, grid.rows, grid.columns].mean(axis=(1, 2))
-        detail, spread = self._consensus(flat, levels, gains, spoilt, grid)
-        scene = grid.deepen(grid.widen(self.mean)) + detail
+        detail, spread = self._consensus(tile, spoilt, grid)
+        scene = grid.enlarge(self.mean) + detail
         self.composite[core] = cast(scene[within(core, box)], self.composite.dtype)
 
-        unrest, peaks = _unrest(scene, spread), np.zeros(flat.shape[::2], np.float32)
-        allowance = (_ALONE * unrest).reshape(flat.shape[1:])
-        square_errors(
-            flat,
-            levels,
-            gains,
-            grid.down,
-            detail.reshape(allowance.shape),
-            self.limits,
-            allowance,
-            peaks,
-        )
-        noise = _noise(flat, spoilt) + np.float32(self.fit.floor**2)
+        unrest, everyone = _unrest(scene, spread), np.arange(len(self.frames))
+        against = tile, detail.reshape(height, -1), self.limits, _ALONE * unrest.reshape(height, -1)
+        few, peaks = square_errors(*against, everyone, min(_NOISE_ROWS, height))
+        noise = _noise(few, spoilt) + np.float32(self.fit.floor**2)
         suspect = grid.widen_mask(self.suspect)
-        doubtful = suspect.any(axis=(1, 2)) | (peaks.max(axis=1) > _ALONE * noise)
+        wanted = [self.smooth or frame.has_known_damage(core) for frame in self.frames]
+        doubtful = np.flatnonzero(suspect.any(axis=(1, 2)) | (peaks > _ALONE * noise) | wanted)
+        for start in range(0, len(doubtful), _ABREAST):
+            some = doubtful[start : start + _ABREAST]
+            errors = square_errors(*against, some, height)[0].reshape(-1, *grid.shape)
+            errors /= unrest + noise[some, None, None, None]
+            for i, found in zip(some, _find(errors, suspect[some][:, grid.nearest]), strict=True):
+                if wanted[i] or found.any():
+                    level, gain = (grid.enlarge(small[i]) for small in self.wanted)
+                    gain *= detail
+                    level += gain
+                    self.frames[i].repair(box, core, level, found, noise[i] ** 0.5, self.smooth)
+
+    def _read(self, box: Box, grid: "_Grid") -> Tile:
+        pixels = np.empty((len(self.frames), *grid.shape), compiled_type(self.composite.dtype))
+        hidden, gapped = np.empty(pixels.shape[:3], bool), np.zeros(pixels.shape[:2], bool)
         for i, frame in enumerate(self.frames):
-            wanted = self.smooth or frame.has_known_damage(core)
-            if not (doubtful[i] or wanted):
-                continue
-            found = _find(pixels[i], unrest + noise[i], suspect[i][grid.nearest])
-            if wanted or found.any():
-                level, gain = (grid.deepen(grid.widen(small[i])) for small in self.wanted)
-                gain *= detail
-                level += gain
-                frame.repair(box, core, level, found, noise[i] ** 0.5, self.smooth)
+            if (gaps := frame.read(box, pixels[i])) is not None:
+                hidden[i], gapped[i] = gaps, gaps.any(axis=1)
+        small = grid.widen(self.levels), grid.widen(self.gains)
+        return Tile(pixels.reshape(*gapped.shape, -1), hidden, gapped, *small, grid.down)
 
     def _consensus(
-        self,
-        pixels: np.ndarray,
-        levels: np.ndarray,
-        gains: np.ndarray,
-        spoilt: np.ndarray,
-        grid: "_Grid",
+        self, tile: Tile, spoilt: np.ndarray, grid: "_Grid"
     ) -> tuple[np.ndarray, np.ndarray]:
-        doubt = grid.widen_mask(self.fit.damage).repeat(grid.shape[2], axis=2)
-        weights = np.where(doubt, np.float32(_DOUBTFUL), np.float32(1))
         ranked = np.lexsort((self.dimness, spoilt))
         # In a crowd, only all the pictures together are sure to show every pixel.
         voters = ranked if spoilt[ranked[:_VOTERS]].mean() > 0.1 else ranked[:_VOTERS]
-        both = median_detail(pixels, levels, gains, weights, grid.down, voters)
+        both = median_detail(tile, grid.widen_mask(self.fit.damage), voters)
         detail, spread = (values.reshape(grid.shape) for values in both)
-        if np.isnan(detail).any():  # No picture shows these pixels.
+        if tile.gapped.any() and np.isnan(detail).any():  # No picture shows these pixels.
             unseen = np.isnan(detail).any(axis=2)
             detail[...] = np.moveaxis(interpolate(np.moveaxis(detail, 2, 0).copy(), unseen), 0, 2)
             spread[unseen] = 0
@@ -143,7 +142,10 @@ class _Grid:
         self.down, self.across = (y - self.rows.start).astype(np.float32), x - self.columns.start
         self.nearest = np.rint(self.down).astype(int)
         self.lengthen = _hats(self.down)
-        self.stretch = np.kron(_hats(self.across).T, np.eye(small[2], dtype=np.float32))
+        hats, channels = _hats(self.across).T, small[2]
+        self.stretch = np.zeros((len(hats) * channels, len(x) * channels), np.float32)
+        for channel in range(channels):
+            self.stretch[channel::channels, channel::channels] = hats
 
     def widen(self, small: np.ndarray) -> np.ndarray:
         """Enlarge along the rows only, to (..., a few rows, columns * channels)."""
@@ -153,8 +155,8 @@ class _Grid:
     def widen_mask(self, masks: np.ndarray) -> np.ndarray:
         return masks[:, self.rows, self.columns].take(np.rint(self.across).astype(int), axis=2)
 
-    def deepen(self, wide: np.ndarray) -> np.ndarray:
-        return (self.lengthen @ wide).reshape(self.shape)
+    def enlarge(self, small: np.ndarray) -> np.ndarray:
+        return (self.lengthen @ self.widen(small)).reshape(self.shape)
 
 
 def _hats(places: np.ndarray) -> np.ndarray:
@@ -192,10 +194,13 @@ def _noise(errors: np.ndarray, spoilt: np.ndarray) -> np.ndarray:
     return np.where(spoilt < 0.1, np.fmax(own, common), common)
 
 
-def _find(errors: np.ndarray, variance: np.ndarray, suspect: np.ndarray) -> np.ndarray:
-    """Pixels that are far off, their neighbours, and the patches that are `suspect` and off."""
-    ratios = np.divide(errors, variance, out=variance).reshape(suspect.size, -1)
-    ratio = ratios @ np.full(ratios.shape[1], 1 / ratios.shape[1], np.float32)
+def _find(ratios: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """Pixels that are far off, their neighbours, and the patches that are `suspect` and off.
+
+    `ratios` are (n, h, w, c) squared errors in variances.
+    """
+    channels = ratios.shape[-1]
+    ratio = ratios.reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
     ratio = np.fmax(ratio, 0, out=ratio).reshape(suspect.shape)
     found = (ratio > _ALONE) | (suspect & (ratio > _SEED))
     found |= grow(found) & (ratio > _SEED / 2)

@@ -1,12 +1,13 @@
 """One picture of a stack as seen from the stack's common frame."""
 
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ranksplit.imaging.geometry import Box, lands_in, mapped_box, resample, within
+from ranksplit.imaging.geometry import Box, Motion, lands_in, mapped_box, whole, within
 from ranksplit.imaging.pixels import cast, grow
-from ranksplit.imaging.registration import Motion
+from ranksplit.imaging.warping import resample
 
 _TOUCHED = 0.2  # The share of a pixel that damage must cover; a half would lose thin lines.
 _SMEAR = 2  # Pixels: how far cubic interpolation reaches.
@@ -29,27 +30,22 @@ class Frame:
     motion: Motion = field(default_factory=Motion)
     repairs: list[tuple[Box, np.ndarray, np.ndarray]] = field(default_factory=list)
 
-    @property
-    def whole(self) -> Box:
-        return slice(0, self.source.shape[0]), slice(0, self.source.shape[1])
-
-    def read(self, box: Box, out: np.ndarray) -> np.ndarray:
-        """Put `box` of the common frame into `out`, with NaN where the picture says nothing."""
-        shape = self.source.shape
+    def read(self, box: Box, out: np.ndarray) -> np.ndarray | None:
+        """Put `box` of the common frame into `out`. Returns where it says nothing, or None."""
+        shape, masks = (
+            self.source.shape,
+            [m for m in (self.known, self.transparent) if m is not None],
+        )
         if self.motion:
-            out[...] = resample(self.source, self.motion, shape, box)
+            resample(self.source, self.motion, shape, box, out=out)
+            weights = (resample(mask[..., None], self.motion, shape, box) for mask in masks)
+            gaps = [np.abs(weight[..., 0]) > _TAINTED for weight in weights]
             reach = mapped_box(self.motion, shape, box)
             if any(a.start == 0 or a.stop == n for a, n in zip(reach, shape, strict=False)):
-                out[~lands_in(self.motion, shape, box, self.whole)] = np.nan
+                gaps.append(~lands_in(self.motion, shape, box, whole(shape)))
         else:
-            out[...] = self.source[box]
-        for mask in (self.known, self.transparent):
-            if mask is not None and self.motion:
-                weight = resample(mask[..., None], self.motion, shape, box)[..., 0]
-                out[np.abs(weight) > _TAINTED] = np.nan
-            elif mask is not None:
-                out[mask[box]] = np.nan
-        return out
+            out[...], gaps = self.source[box], [mask[box] for mask in masks]
+        return functools.reduce(np.logical_or, gaps) if gaps else None
 
     def has_known_damage(self, core: Box) -> bool:
         """Whether any may lie in `core` of the common frame."""
@@ -91,7 +87,7 @@ class Frame:
         changed = found | seen
         if self.transparent is not None:
             found, changed = found & ~self.transparent[own], changed & ~self.transparent[own]
-        self.damage[own][found] = True
+        np.copyto(self.damage[own], True, where=found)
         values = sound.reshape(-1, shape[2]).compress(changed.ravel(), axis=0)
         self.repairs.append((own, changed, cast(values, self.source.dtype)))
 

@@ -1,13 +1,44 @@
-"""Boxes of pixels under a motion. The common frame is the one that motions are measured from."""
+"""Rigid motions, and boxes of pixels under them. Motions are measured from the common frame."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranksplit.imaging.registration import Motion, warp
-
 Box = tuple[slice, slice]
+
+
+class Motion(NamedTuple):
+    """Where a picture lies against its reference. It is false when there is no motion.
+
+    The reference's point p = (row, column) is found at R (p - c) + c + (dy, dx), where c is the
+    picture's centre and R turns anticlockwise by `angle` radians.
+    """
+
+    dy: float = 0.0
+    dx: float = 0.0
+    angle: float = 0.0
+
+    def __bool__(self) -> bool:
+        return any(self)
+
+    def inverse(self) -> "Motion":
+        """The motion that `warp` needs to carry the reference's frame back to the picture's."""
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        return Motion(-cos * self.dy - sin * self.dx, sin * self.dy - cos * self.dx, -self.angle)
+
+    def scaled(self, factor: float) -> "Motion":
+        """The same motion for pictures `factor` times the size."""
+        return Motion(self.dy * factor, self.dx * factor, self.angle)
+
+    def largest(self, shape: tuple[int, ...]) -> float:
+        """A bound on how many pixels any point of a picture of this shape moves."""
+        return math.hypot(self.dy, self.dx) + abs(self.angle) * math.hypot(*shape[:2]) / 2
+
+
+def whole(shape: tuple[int, ...]) -> Box:
+    """The box of all of a picture of this shape."""
+    return slice(0, shape[0]), slice(0, shape[1])
 
 
 def moved(motion: Motion, shape: tuple[int, ...], y: Any, x: Any) -> tuple[Any, Any]:
@@ -55,40 +86,17 @@ def mapped_box(motion: Motion, shape: tuple[int, ...], box: Box) -> Box:
 def lands_in(motion: Motion, shape: tuple[int, ...], box: Box, target: Box) -> np.ndarray:
     """Which pixels of `box` the motion carries into `target`."""
     rows, columns = (np.arange(side.start, side.stop, dtype=np.float32) for side in box)
-    y, x = moved(motion, shape, rows[:, None], columns)
-    inside = (y >= target[0].start - 0.5) & (y < target[0].stop - 0.5)
-    return inside & (x >= target[1].start - 0.5) & (x < target[1].stop - 0.5)
+    # A place is a row's term plus a column's, so comparing the two needs no array of places.
+    by_row, by_column = moved(motion, shape, rows, 0), moved(motion, shape, 0, columns)
+    inside = np.ones((len(rows), len(columns)), bool)
+    for down, across, origin, side in zip(
+        by_row, by_column, moved(motion, shape, 0, 0), target, strict=True
+    ):
+        inside &= across >= (side.start - 0.5 + origin - down)[:, None]
+        inside &= across < (side.stop - 0.5 + origin - down)[:, None]
+    return inside
 
 
-def resample(
-    source: np.ndarray,
-    motion: Motion,
-    shape: tuple[int, ...],
-    box: Box,
-    *,
-    corner: tuple[int, int] = (0, 0),
-    cubic: bool = True,
-) -> np.ndarray:
-    """`warp(picture, motion)[box]` in float32, touching only the part of it that is needed.
-
-    `source` is the part that starts at `corner` of an (h, w, c) picture of this `shape`.
-    """
-    height, width = box[0].stop - box[0].start, box[1].stop - box[1].start
-    margin = math.ceil(abs(motion.angle) * max(height, width) / 2) + 3
-    y, x = moved(motion, shape, box[0].start + (height - 1) / 2, box[1].start + (width - 1) / 2)
-    y, x = y - (height - 1) / 2 - corner[0], x - (width - 1) / 2 - corner[1]
-    crops, pads = [], []
-    for start, size, end in zip((round(y), round(x)), (height, width), source.shape, strict=False):
-        first = min(max(start - margin, 0), end - 1)
-        last = max(min(start + size + margin, end), first + 1)
-        spare = size + 2 * margin - (last - first)
-        before = min(max(margin - start, 0), spare)
-        crops.append(slice(first, last))
-        pads.append((before, spare - before))
-    window = source[crops[0], crops[1]].astype(np.float32, order="C")
-    if any(pads[0] + pads[1]):
-        window = np.pad(window, [*pads, (0, 0)], "edge")
-    inner = slice(margin, -margin)
-    return warp(
-        window, Motion(y - round(y), x - round(x), motion.angle), cubic=cubic, box=(inner, inner)
-    )
+def outside(shape: tuple[int, ...], motion: Motion) -> np.ndarray:
+    """True where `warp` has nothing to show, because the picture ends."""
+    return ~lands_in(motion, shape, whole(shape), whole(shape))

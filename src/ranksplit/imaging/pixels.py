@@ -1,13 +1,30 @@
 """Plain operations on planar pictures, (channels, h, w) in float32."""
 
 import functools
+import math
 
 import numpy as np
 
+from ranksplit.support.jit import jit
 from ranksplit.support.quantiles import quantiles
 
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall as evenly as can be, and never repeat.
 _BAND = 2**18  # Samples reduced at a time, so that they stay in the processor's cache.
+_LINE = 16  # Floats in a cache line.
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """An empty array that starts a cache line, so that no vector of a full row straddles two."""
+    spare = np.empty(math.prod(shape) + _LINE, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % _LINE
+    return spare[start : start - _LINE].reshape(shape)
+
+
+def split_alpha(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Views of a picture's (h, w, c) colour and of its (h, w) alpha, if it has one."""
+    if picture.ndim == 3 and picture.shape[2] in (2, 4):
+        return picture[..., :-1], picture[..., -1]
+    return np.atleast_3d(picture), None
 
 
 def energy(planes: np.ndarray) -> np.ndarray:
@@ -40,15 +57,29 @@ def quantile(values: np.ndarray, share: float, axis: int = -1) -> np.ndarray:
 
 def box_mean(values: np.ndarray, side: int) -> np.ndarray:
     """The mean of each `side` by `side` square of the last two axes; edges repeat."""
-    height, width = values.shape[-2:]
-    padded = np.pad(values, [(0, 0)] * (values.ndim - 2) + [(side // 2, side // 2)] * 2, "edge")
-    rows = padded[..., :height, :] + padded[..., 1 : height + 1, :]
-    for at in range(2, side):
-        rows += padded[..., at : height + at, :]
-    total = rows[..., :width] + rows[..., 1 : width + 1]
-    for at in range(2, side):
-        total += rows[..., at : width + at]
-    return total * np.float32(1 / side**2)
+    planes = np.require(values, np.float32, ["C", "W"]).reshape(-1, *values.shape[-2:])
+    means = np.empty_like(planes)
+    _box_mean(planes, side, np.empty(values.shape[-1] + side - 1, np.float32), means)
+    return means.reshape(values.shape)
+
+
+@jit
+def _box_mean(planes: np.ndarray, side: int, line: np.ndarray, means: np.ndarray) -> None:
+    height, width, half = planes.shape[1], planes.shape[2], side // 2
+    inset, share = np.uint64(half), np.float32(1 / side**2)
+    for plane in range(len(planes)):
+        for y in range(height):
+            for x in range(width):
+                line[inset + np.uint64(x)] = means[plane, y, x] = 0
+            for step in range(side):
+                row = min(max(y + step - half, 0), height - 1)
+                for x in range(width):
+                    line[inset + np.uint64(x)] += planes[plane, row, x]
+            for x in range(half):
+                line[x], line[half + width + x] = line[half], line[half + width - 1]
+            for step in range(side):
+                for x in range(width):
+                    means[plane, y, x] += share * line[np.uint64(step) + np.uint64(x)]
 
 
 def grow(mask: np.ndarray) -> np.ndarray:
@@ -73,16 +104,40 @@ def reduce(picture: np.ndarray, factor: int) -> np.ndarray:
         return np.moveaxis(picture, 2, 0).astype(np.float32, order="C")
     height, width = picture.shape[0] // factor, picture.shape[1] // factor
     channels = picture.shape[2]
-    out = np.empty((channels, height * width), np.float32)
-    gather = np.tile(np.eye(channels, dtype=np.float32), factor) / factor**2
-    adder = np.uint16 if picture.dtype in (np.uint8, bool) and factor <= 256 else np.float32
-    step = max(1, _BAND // (width * factor * channels))
+    out, (line, sums) = np.empty((channels, height, width), "f"), aligned(2, picture[0].size)
+    dtype = compiled_type(picture.dtype)
+    step = height if picture.dtype == dtype else max(1, _BAND // picture[0].size)
     for top in range(0, height, step):
-        band = picture[top * factor : min(top + step, height) * factor, : width * factor]
-        sums = band.reshape(-1, factor, width * factor * channels).sum(axis=1, dtype=adder)
-        blocks = sums.reshape(-1, factor * channels).astype(np.float32, copy=False)
-        out[:, top * width : (top + step) * width] = gather @ blocks.T
-    return out.reshape(channels, height, width)
+        band = np.require(
+            picture[top * factor : min(top + step, height) * factor], dtype, ["C", "W"]
+        )
+        _block_means(band.reshape(len(band), -1), factor, line, sums, top, out)
+    return out
+
+
+@jit
+def _block_means(
+    rows: np.ndarray, factor: int, line: np.ndarray, sums: np.ndarray, top: int, out: np.ndarray
+) -> None:
+    """Summing at every column and keeping one in `factor` vectorises; short sums would not."""
+    channels, share = len(out), np.float32(1 / factor**2)
+    for y in range(len(rows) // factor):
+        for x in range(len(line)):
+            line[x] = sums[x] = 0
+        for row in range(y * factor, (y + 1) * factor):
+            for x in range(len(line)):
+                line[x] += rows[row, x]
+        for shift in range(0, factor * channels, channels):
+            for x in range(len(line) - shift):
+                sums[x] += line[np.uint64(shift) + np.uint64(x)]
+        for k in range(channels):
+            for x in range(out.shape[2]):
+                out[k, top + y, x] = share * sums[np.uint64(x * factor * channels + k)]
+
+
+def compiled_type(dtype: np.dtype) -> np.dtype:
+    """The type that kernels read such pixels in. Having only two saves compiling."""
+    return np.dtype(np.uint8 if dtype in (np.uint8, bool) else np.float32)
 
 
 def interpolate(planes: np.ndarray, holes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Small rigid motions between pictures of one scene: estimating them and undoing them.
+"""Estimating the small rigid motion between two pictures of one scene.
 
 The estimate is inverse compositional Lucas-Kanade (Baker and Matthews, 2004), coarse to fine, on a
 few dozen textured patches. Each patch has a gain and an offset of its own, so changes of light do
@@ -7,11 +7,12 @@ not read as motion, and patches that match badly (objects, damage) lose their we
 
 import itertools
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ranksplit.imaging.geometry import Motion, outside  # noqa: F401
+from ranksplit.imaging.warping import warp  # noqa: F401
 from ranksplit.support.errors import InputError
 from ranksplit.support.jit import jit
 
@@ -20,38 +21,11 @@ _COARSEST = 24  # The pyramid stops before its short side falls under this.
 _REACH = 3  # Pixels searched at the coarsest level: 6% to 12% of the short side.
 _COARSE_PATCHES = 30  # Coarse levels only have to come within a pixel.
 _MISFIT_FLOOR = 0.02  # Interpolation leaves this much of a patch unexplained.
-_LEAST_MOTION = 0.1  # Pixels. Resampling for less blurs more than it corrects.
+LEAST_MOTION = 0.1  # Pixels. Resampling for less blurs more than it corrects.
 _LEAST_WALD = 20.0  # Squared standard errors from rest; chance passes it once in 5,000.
 _LEAST_MATCH = 0.5  # Best-fitting unrelated pictures score under this.
+_MOST_ANGLE = 0.35  # Radians. Patches are not turned, so an estimate beyond this has run away.
 _SETTLED = 0.01  # Pixels: the step at which the finest level stops.
-
-
-class Motion(NamedTuple):
-    """Where a picture lies against its reference. It is false when there is no motion.
-
-    The reference's point p = (row, column) is found at R (p - c) + c + (dy, dx), where c is the
-    picture's centre and R turns anticlockwise by `angle` radians.
-    """
-
-    dy: float = 0.0
-    dx: float = 0.0
-    angle: float = 0.0
-
-    def __bool__(self) -> bool:
-        return any(self)
-
-    def inverse(self) -> "Motion":
-        """The motion that `warp` needs to carry the reference's frame back to the picture's."""
-        cos, sin = math.cos(self.angle), math.sin(self.angle)
-        return Motion(-cos * self.dy - sin * self.dx, sin * self.dy - cos * self.dx, -self.angle)
-
-    def scaled(self, factor: float) -> "Motion":
-        """The same motion for pictures `factor` times the size."""
-        return Motion(self.dy * factor, self.dx * factor, self.angle)
-
-    def largest(self, shape: tuple[int, ...]) -> float:
-        """A bound on how many pixels any point of a picture of this shape moves."""
-        return math.hypot(self.dy, self.dx) + abs(self.angle) * math.hypot(*shape[:2]) / 2
 
 
 class Reference:
@@ -94,62 +68,24 @@ class Reference:
         image = np.ascontiguousarray(image, np.float32)
         finest, pose = self._levels[0], np.zeros(3)
         at_rest, matched, _ = finest.refine(image, pose, self.rotation, steps=1)
-        if matched > 0.5 and Motion(*pose).largest(self.shape) < _LEAST_MOTION / 2:
+        if matched > 0.5 and Motion(*pose).largest(self.shape) < LEAST_MOTION / 2:
             return Motion()
 
-        layers = _pyramid(image)
-        pose[:] = 0
-        self._levels[-1].search(layers[-1], pose)
-        for level, layer in zip(self._levels[:0:-1], layers[:0:-1], strict=True):
-            level.refine(layer, pose, self.rotation, steps=6)
-        match, _, wald = finest.refine(image, pose, self.rotation, steps=10)
+        layers, pose = _pyramid(image), np.zeros(3)
+        match, matched, wald = self._descend(layers, pose)
+        # Most motions are within a pixel at the coarsest level, and need no search.
+        if matched <= 0.5 and (start := self._levels[-1].search(layers[-1])).any():
+            pose = start
+            match, matched, wald = self._descend(layers, pose)
         motion = Motion(*pose.tolist())
         clear = match > max(at_rest, _LEAST_MATCH) and wald > _LEAST_WALD
-        return motion if clear and motion.largest(self.shape) >= _LEAST_MOTION else Motion()
+        usable = motion.largest(self.shape) >= LEAST_MOTION and abs(motion.angle) < _MOST_ANGLE
+        return motion if clear and usable else Motion()
 
-
-def warp(
-    image: np.ndarray,
-    motion: Motion,
-    *,
-    cubic: bool = False,
-    box: tuple[slice, slice] = (slice(None), slice(None)),
-) -> np.ndarray:
-    """Undo `motion`: resample an (h, w) or (h, w, c) picture into its reference's frame.
-
-    Interpolation is bilinear, or with `cubic` Catmull-Rom. Beyond the border the edge repeats.
-    Only `box` of the result is computed. With no motion the result is a view of `image`.
-    """
-    if not motion:
-        return image[box]
-    height, width = image.shape[:2]
-    rows, columns = range(height)[box[0]], range(width)[box[1]]
-    out = np.empty((len(rows), len(columns), *image.shape[2:]), image.dtype)
-    whole = image.dtype.kind in "iu"
-    limits = np.iinfo(image.dtype) if whole else np.finfo(np.float32)
-    if out.size:
-        _resample(
-            np.ascontiguousarray(image).reshape(height, -1),
-            out.reshape(len(rows), -1),
-            width,
-            (rows.start, columns.start),
-            (float(motion.dy), float(motion.dx), float(motion.angle)),
-            (np.float32(limits.min), np.float32(limits.max), np.float32(whole / 2)),
-            cubic,
-        )
-    return out
-
-
-def outside(
-    shape: tuple[int, ...], motion: Motion, *, box: tuple[slice, slice] = (slice(None), slice(None))
-) -> np.ndarray:
-    """True where `warp` has nothing to show, because the picture ends."""
-    half_height, half_width = shape[0] / 2, shape[1] / 2
-    y = np.arange(shape[0], dtype=np.float32)[box[0], None] + 0.5 - half_height
-    x = np.arange(shape[1], dtype=np.float32)[box[1]] + 0.5 - half_width
-    cos, sin = math.cos(motion.angle), math.sin(motion.angle)
-    beyond = np.abs(cos * y + motion.dy - sin * x) > half_height
-    return beyond | (np.abs(sin * y + motion.dx + cos * x) > half_width)
+    def _descend(self, layers: list[np.ndarray], pose: np.ndarray) -> tuple[float, float, float]:
+        for level, layer in zip(self._levels[:0:-1], layers[:0:-1], strict=True):
+            level.refine(layer, pose, self.rotation, steps=6)
+        return self._levels[0].refine(layers[0], pose, self.rotation, steps=10)
 
 
 class _Level:
@@ -190,15 +126,15 @@ class _Level:
         arms = corners + _SIDE / 2 - np.array(shape) / (2 * self.scale)
         self.places = np.column_stack([corners, arms, curvature])
 
-    def search(self, layer: np.ndarray, pose: np.ndarray) -> None:
+    def search(self, layer: np.ndarray) -> np.ndarray:
         """The best whole shift. Far ones must match better, so a repeating pattern stays put."""
-        fits, best, shift = np.empty((len(self.places), 3)), 0.0, (0, 0)
+        fits, pose, best, shift = np.empty((len(self.places), 3)), np.zeros(3), 0.0, (0, 0)
         for dy, dx in itertools.product(range(-_REACH, _REACH + 1), repeat=2):
             pose[0], pose[1] = dy, dx
             match = _compare(layer, self.places, self.planes, fits, pose)
             if (match := match / (1 + 0.05 * (abs(dy) + abs(dx)))) > best:
                 best, shift = match, (dy, dx)
-        pose[:2] = np.multiply(shift, self.scale)
+        return np.array([*shift, 0]) * self.scale
 
     def refine(
         self, layer: np.ndarray, pose: np.ndarray, rotation: bool, *, steps: int
@@ -333,75 +269,3 @@ def _refine(
         if abs(dy) + abs(dx) + abs(turn) * image.shape[1] / 2 < settled:
             break
     return match, matched, wald
-
-
-@jit
-def _taps(f: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
-    """Catmull-Rom weights of the samples at -1, 0, 1 and 2 for a point at `f`."""
-    g = np.float32(1) - f
-    bend = np.float32(-0.5) * f * g
-    before, after = bend * g, bend * f
-    return before, g - before - before + after, f - after - after + before, after
-
-
-@jit
-def _resample(
-    image: np.ndarray,
-    out: np.ndarray,
-    width: int,
-    corner: tuple[int, int],
-    pose: tuple[float, float, float],
-    limits: tuple[np.float32, np.float32, np.float32],
-    cubic: bool,
-) -> None:
-    """Rows hold interleaved channels. Each is cut into runs that share one whole-pixel offset,
-    within which the loads are contiguous and the loop vectorises."""
-    height, channels = image.shape[0], image.shape[1] // width
-    cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    low, high, half = limits
-    drift_y, drift_x = np.float32(-sin / channels), np.float32((cos - 1) / channels)
-    for i in range(out.shape[0]):
-        j, v = 0, corner[0] + i - (height - 1) / 2
-        while j * channels < out.shape[1]:
-            u = corner[1] + j - (width - 1) / 2
-            y = cos * v - sin * u + pose[0] + (height - 1) / 2
-            x = sin * v + cos * u + pose[1] + (width - 1) / 2
-            top, left = math.floor(y), math.floor(x)
-            fy, fx = np.float32(y - top), np.float32(x - left)
-            run = min(out.shape[1] // channels - j, width - 2 - left) if left >= 1 else 1
-            if sin != 0:
-                room: Any = min((fy if sin > 0 else 1 - fy) / abs(sin), fx / (1 - cos + 1e-12))
-                run = min(run, int(min(room, 1e9)) + 1)
-            run = max(run, 1)
-            r0, r1 = min(max(top - 1, 0), height - 1), min(max(top, 0), height - 1)
-            r2, r3 = min(max(top + 1, 0), height - 1), min(max(top + 2, 0), height - 1)
-            c0 = np.uint64(min(max(left - 1, 0), width - 1) * channels)
-            c1 = np.uint64(min(max(left, 0), width - 1) * channels)
-            c2 = np.uint64(min(max(left + 1, 0), width - 1) * channels)
-            c3 = np.uint64(min(max(left + 2, 0), width - 1) * channels)
-            start = np.uint64(j * channels)
-            fy -= drift_y * np.float32((channels - 1) / 2)
-            if cubic:
-                for n in range(run * channels):
-                    k, along = np.uint64(n), np.float32(np.int32(n))
-                    a, b, c, d = _taps(fx + along * drift_x)
-                    p, q, r, s = _taps(fy + along * drift_y)
-                    k0, k1, k2, k3 = c0 + k, c1 + k, c2 + k, c3 + k
-                    value = (
-                        p * (a * image[r0, k0] + b * image[r0, k1] + c * image[r0, k2])
-                        + q * (a * image[r1, k0] + b * image[r1, k1] + c * image[r1, k2])
-                        + r * (a * image[r2, k0] + b * image[r2, k1] + c * image[r2, k2])
-                        + s * (a * image[r3, k0] + b * image[r3, k1] + c * image[r3, k2])
-                        + d * (p * image[r0, k3] + q * image[r1, k3])
-                        + d * (r * image[r2, k3] + s * image[r3, k3])
-                    )
-                    out[i, start + k] = min(max(value + half, low), high)
-            else:
-                for n in range(run * channels):
-                    k, along = np.uint64(n), np.float32(np.int32(n))
-                    b, q = fx + along * drift_x, fy + along * drift_y
-                    a, p = np.float32(1) - b, np.float32(1) - q
-                    value = p * (a * image[r1, c1 + k] + b * image[r1, c2 + k])
-                    value += q * (a * image[r2, c1 + k] + b * image[r2, c2 + k])
-                    out[i, start + k] = min(max(value + half, low), high)
-            j += run

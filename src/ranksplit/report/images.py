@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ranksplit.imaging.restoration import split_alpha
+from ranksplit.imaging.pixels import split_alpha
 from ranksplit.jobs.images import SCORES, ImagesRun
 from ranksplit.report.page import Page, Picture
 
