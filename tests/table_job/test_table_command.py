@@ -50,7 +50,8 @@ def summary(out):
 
 
 def test_the_spike_is_named_and_repaired_and_nothing_else_changes(table, monkeypatch):
-    monkeypatch.setattr("ranksplit.jobs.table_outputs._BATCH_ROWS", 125)
+    monkeypatch.setattr("ranksplit.io.tables.packing.BATCH_CELLS", 900)
+    monkeypatch.setattr("ranksplit.io.tables.packing.FEWEST_BATCH_ROWS", 1)
     log, truth = plant()
     out = table(log)
     assert read(out, "scores")["score"].arg_max() == SPIKE

@@ -14,7 +14,7 @@ from ranksplit.jobs.staging import staged
 from ranksplit.jobs.table_codes import Code, recall_codes, remembered, settle_codes
 from ranksplit.jobs.table_order import find_timeline
 from ranksplit.jobs.table_outputs import FILES, TableRun, write_outputs
-from ranksplit.jobs.table_roles import assign_roles, describe_roles, pick, read_labels
+from ranksplit.jobs.table_roles import CARRIED, assign_roles, describe_roles, pick, read_labels
 from ranksplit.support.archive import load
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike
@@ -92,7 +92,7 @@ def run_table(
         if fitted:
             fitted, reading = recall_codes(fitted, reading)
         progress(_STAGE, 0, _STEPS)
-        table = read_table(source, reading)
+        table = read_table(source, reading, compact=True)
         if fitted and not time and all(map(table.find, fitted.time)):
             time = fitted.time
 
@@ -106,6 +106,8 @@ def run_table(
         if not names or (fitted and len(names) < len(wanted)):
             raise InputError(_nothing_to_analyse(table, roles, wanted))
         table, codes = settle_codes(table, names, reading, fitted)
+        table = table.spelled([c for c in table.columns if roles[c.name] in CARRIED])
+        timed = pick(table, time)
         analysed = [table.column(name) for name in names]
         seasonal = bool(fitted.period if fitted else period)
         timeline = find_timeline(
@@ -121,7 +123,7 @@ def run_table(
         progress(_STAGE, 1, _STEPS)
 
         shared: dict[str, Any] = {
-            "labels": marked and timeline.arrange(read_labels(table, marked)),
+            "labels": marked and timeline.arrange(read_labels(table, table.column(marked.name))),
             "n_jobs": n_jobs,
         }
         if sensitivity is not None:

@@ -8,15 +8,14 @@ import numpy as np
 import polars as pl
 
 from ranksplit.anomalies import Anomalies
-from ranksplit.io.tables import Column, Table, write_csv
+from ranksplit.io.tables import Column, Table, write_batches, write_csv
 from ranksplit.jobs.table_order import Timeline
+from ranksplit.jobs.table_roles import CARRIED
 
 FILES = ("scores.csv", "anomalies.csv", "events.csv", "columns.csv", "cleaned.csv")
 
 # Scores keep this many digits, and estimates this many of their column's spread.
 _DIGITS = 7
-# cleaned.csv is written in batches, so that the table is never copied whole.
-_BATCH_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ def _write_scores(run: TableRun, path: Path) -> None:
         "flagged": pl.Series(flagged.astype(np.int8)),
         "worst_column": worst.set(pl.Series(~flagged), None),
     }
-    keys = {c.name: c.standard() for c in run.carried("time", "id", "label", "text")}
+    keys = {c.name: c.standard() for c in run.carried(*CARRIED)}
     write_csv(path, _with_keys(np.arange(len(run.table)), keys, findings))
 
 
@@ -197,15 +196,13 @@ def _changes(run: TableRun) -> dict[str, tuple[np.ndarray, pl.Series]]:
 
 
 def _write_cleaned(run: TableRun, path: Path) -> None:
-    table, changes = run.table, _changes(run)
-    numeric = [j for j, column in enumerate(table.columns) if column.only_numbers]
-    for start in range(0, len(table), _BATCH_ROWS):
-        batch = []
-        for column in table.columns:
-            cells = column.standard(slice(start, start + _BATCH_ROWS))
-            if column.name in changes:
-                rows, new = changes[column.name]
-                first, stop = np.searchsorted(rows, [start, start + _BATCH_ROWS])
-                cells = cells.scatter(rows[first:stop] - start, new[first:stop])
-            batch.append((column.heading if table.dialect.header else column.name, cells))
-        write_csv(path, batch, numeric=numeric, append=start > 0)
+    changes = _changes(run)
+
+    def change(column: Column, part: slice, cells: pl.Series) -> pl.Series:
+        if column.name not in changes:
+            return cells
+        rows, new = changes[column.name]
+        first, stop = np.searchsorted(rows, [part.start, part.stop])
+        return cells.scatter(rows[first:stop] - part.start, new[first:stop])
+
+    write_batches(path, run.table, change)

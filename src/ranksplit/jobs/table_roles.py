@@ -21,6 +21,9 @@ ROLES = {
 }
 """Each role, and how a message puts it."""
 
+CARRIED = ("time", "id", "label", "text")
+"""The roles of the columns that scores.csv repeats."""
+
 _NORMAL = ["0", "false", "no", "n", "normal", "ok", "good", "benign", "inlier", "正常"]
 
 

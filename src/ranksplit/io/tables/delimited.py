@@ -13,9 +13,10 @@ from pathlib import Path
 
 import polars as pl
 
-from ranksplit.io.tables.layout import HEAD_ROWS, Rows, Top, find_top, is_blank
+from ranksplit.io.tables.layout import HEAD_ROWS, Rows, Top, find_top, is_blank, row_text
 from ranksplit.io.tables.model import Dialect
 from ranksplit.io.tables.options import ReadOptions
+from ranksplit.io.tables.packing import Packed, pack, split_cells
 from ranksplit.io.tables.spellings import looks_like
 from ranksplit.support.errors import InputError
 
@@ -38,10 +39,11 @@ class Grid:
     top: Top
     dialect: Dialect
     short: int | None = None
+    packed: Packed | None = None
 
 
-def read_delimited(path: Path, data: bytes, options: ReadOptions) -> Grid:
-    """Cut the bytes of a CSV, TSV or similar file into text cells."""
+def read_delimited(path: Path, data: bytes, options: ReadOptions, compact: bool) -> Grid:
+    """Cut the bytes of a CSV, TSV or similar file into cells: text, unless they are `compact`."""
     data, encoding, newline = _as_utf8(path, data, options.encoding)
     lines = _head(data, options.skip_rows or 0)
     separator = options.separator
@@ -66,17 +68,25 @@ def read_delimited(path: Path, data: bytes, options: ReadOptions) -> Grid:
     spare = max(len(row) for row in body if not any(row[width:]) or row is body[0]) - width
     skipped = ends[top.start - 1] if top.start else 0
 
-    cells = None
+    # After a semicolon, 1.234 may be a whole number, and only the cells' text can tell.
+    compact = compact and separator != ";" and options.decimal != ","
+
+    def parse(data: bytes, width: int, skipped: int) -> tuple[pl.DataFrame | None, Packed | None]:
+        packed = pack(data, mark, width, skipped, top.start + 1) if compact else None
+        return packed or (split_cells(data, mark, width, skipped), None)
+
+    cells = packed = None
     if b'"' not in data or f'{mark} "'.encode() not in data:
-        cells = _parse(data, mark, width + max(spare, 0), skipped)
+        cells, packed = parse(data, width + max(spare, 0), skipped)
     if cells is None or not all(map(is_blank, cells[:, width:])):
         data, skipped = _mended(path, data, mark, width, skipped, top.start), 0
-        cells = _parse(data, mark, width, 0)
+        cells, packed = parse(data, width, 0)
     if cells is None:
         raise InputError(f"{path} cannot be split into fields; check its quotes and --separator.")
     cells = cells[:, :width]
     dialect = Dialect("csv", encoding, separator, ".", newline, top.headings is not None)
-    return Grid(cells, top, dialect, _first_short(data, mark, skipped, cells, min(usual, width)))
+    short = _first_short(data, mark, skipped, cells, min(usual, width))
+    return Grid(cells, top, dialect, short, packed)
 
 
 def _as_utf8(path: Path, data: bytes, encoding: str) -> tuple[bytes, str, str]:
@@ -182,20 +192,6 @@ def _find_separator(path: Path, lines: list[str], options: ReadOptions) -> str:
     return best
 
 
-def _parse(data: bytes, separator: str, width: int, skipped: int) -> pl.DataFrame | None:
-    try:
-        return pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            skip_lines=skipped,
-            schema={str(j): pl.String for j in range(width)},
-            missing_columns="insert",
-        )
-    except pl.exceptions.PolarsError:
-        return None
-
-
 def _mended(path: Path, data: bytes, separator: str, width: int, skipped: int, start: int) -> bytes:
     """The rows quoted strictly. The csv module is slower than Polars, but takes 5" for text."""
     lines = itertools.islice(io.StringIO(data.decode(), newline="\n"), skipped, None)
@@ -241,6 +237,6 @@ def _first_short(
     suspects = last.is_null().arg_true()
     fields = lines.gather(suspects).str.count_matches(separator, literal=True) + 1
     for i in suspects.filter(fields < width):
-        if any(looks_like(cell or "") == "number" for cell in cells.row(i)):
+        if any(looks_like(cell) == "number" for cell in row_text(cells.get_columns(), i)):
             return int(i)
     return None

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -184,10 +185,15 @@ def _shown(row: Sequence[str]) -> str:
 
 
 def is_blank(column: pl.Series) -> bool:
-    """Whether a column of text has nothing but spaces."""
-    if len(column) and (column[0] or "").strip():
+    """Whether a column has nothing but spaces."""
+    if len(column) and row_text([column], 0)[0]:
         return False
     return len(_blank_rows([column])) == len(column)
+
+
+def row_text(cells: Sequence[pl.Series], index: int) -> list[str]:
+    """One row's cells as trimmed text."""
+    return ["" if (cell := column[index]) is None else str(cell).strip() for column in cells]
 
 
 def _blank_rows(cells: Sequence[pl.Series]) -> np.ndarray:
@@ -195,7 +201,8 @@ def _blank_rows(cells: Sequence[pl.Series]) -> np.ndarray:
     rows: np.ndarray | None = None
     for column in cells:
         column = column if rows is None else column.gather(rows)
-        found = (column.str.strip_chars() == "").fill_null(True).arg_true().to_numpy()
+        blank = column.str.strip_chars() == "" if column.dtype == pl.String else column.is_null()
+        found = blank.fill_null(True).arg_true().to_numpy()
         rows = found if rows is None else rows[found]
         if not len(rows):
             break
@@ -210,9 +217,7 @@ def foreign_rows(
     reasons: dict[int, str] = {}
     sample = [looks_like(cell) for cell in first.drop_nulls().head(_PROFILE_ROWS)]
     valued = 2 * sample.count("word") < len(sample)
-
-    def row(i: int) -> list[str]:
-        return [(column[i] or "").strip() for column in cells]
+    row = partial(row_text, cells)
 
     if len(cells) > 1:
         lonely = _blank_rows(cells[1:])
@@ -236,7 +241,7 @@ def foreign_rows(
             reasons[i] = "totals"
         elif i not in reasons:
             break
-    if headings and looks_like(headings[-1]) == "word":
+    if headings and cells[-1].dtype == pl.String and looks_like(headings[-1]) == "word":
         for i in (cells[-1] == headings[-1]).arg_true().head(len(first) // 2):
             if row(i)[1:] != list(headings[1:]):
                 break

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from ranksplit.io.tables.packing import Packed
 from ranksplit.support.errors import InputError
 
 Kind = Literal["number", "time", "text", "empty"]
@@ -45,13 +46,17 @@ class Column:
     heading
         The name as the file has it.
     cells
-        The cells as written: text, except in a Parquet file.
+        The cells as written: text, except in a Parquet file and where a table is `packed`.
     kind
         What most cells hold.
     numbers
         Float64, null where a cell is missing or no number.
     respelled
         The numbers, missing-value codes too, if the file does not spell them like -1234.5.
+    place
+        Its position among the file's fields, from 0.
+    coded
+        Whether missing-value codes were taken out of `numbers`.
     """
 
     name: str
@@ -60,6 +65,8 @@ class Column:
     kind: Kind
     numbers: pl.Series
     respelled: pl.Series | None = None
+    place: int = 0
+    coded: bool = False
 
     @property
     def text(self) -> pl.Series:
@@ -84,9 +91,19 @@ class Column:
 
     def without(self, codes: Sequence[float]) -> "Column":
         """The column with these numbers read as missing."""
-        numbers = self.numbers.set(self.numbers.is_in(list(codes)).fill_null(False), None)
+        coded = self.numbers.is_in(list(codes)).fill_null(False)
+        if not coded.any():
+            return self
+        numbers = self.numbers.set(coded, None)
         emptied = self.kind == "number" and not numbers.count()
-        return replace(self, numbers=numbers, kind="empty" if emptied else self.kind)
+        return replace(self, numbers=numbers, kind="empty" if emptied else self.kind, coded=True)
+
+    def part(self, rows: slice) -> "Column":
+        """The column in these data rows only."""
+        respelled = None if self.respelled is None else self.respelled[rows]
+        return replace(
+            self, cells=self.cells[rows], numbers=self.numbers[rows], respelled=respelled
+        )
 
 
 @dataclass(frozen=True)
@@ -99,6 +116,8 @@ class Table:
         Each data row's number in the file, from 1, as a spreadsheet would show it.
     notes
         One sentence for each thing that was skipped or read as missing, for the user to see.
+    packed
+        The source of the columns whose cells `read_table(compact=True)` holds as numbers.
     """
 
     path: Path
@@ -106,6 +125,7 @@ class Table:
     rows: np.ndarray
     dialect: Dialect
     notes: Sequence[str] = ()
+    packed: Packed | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -140,6 +160,20 @@ class Table:
         hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(self.names, 12)}."
         raise InputError(f"{self.path} has no column {name!r}; {hint}")
 
+    def part(self, rows: slice) -> "Table":
+        """The table in these data rows only."""
+        return replace(self, columns=[c.part(rows) for c in self.columns], rows=self.rows[rows])
+
+    def spelled(self, columns: Sequence[Column]) -> "Table":
+        """The table in which the cells of these columns are the file's text, packed or not."""
+        places = [column.place for column in columns if column.cells.dtype != pl.String]
+        if not self.packed or not places:
+            return self
+        text = dict(zip(places, self.packed.text(self.rows, places), strict=True))
+        return replace(
+            self, columns=[replace(c, cells=text.get(c.place, c.cells)) for c in self.columns]
+        )
+
     def measures(self) -> list[Column]:
         """The columns of numbers, without a saved row index."""
         return [c for c in self.columns if c.kind == "number" and not self._is_index(c)]
@@ -152,13 +186,21 @@ class Table:
         return bool(_COUNTER_NAME.fullmatch(column.heading)) and column.numbers.is_unique().all()
 
     def matrix(self, columns: Sequence[Column] | None = None) -> np.ndarray:
-        """`columns` (by default `measures()`) as a C-ordered float64 array, NaN where missing."""
+        """`columns` (by default `measures()`) as a float64 array, NaN where missing.
+
+        It is a new array in C order, except that a packed table may give a read-only view.
+        """
         columns = self.measures() if columns is None else columns
         if not columns:
             raise InputError(
                 f"{self.path} has no column of numbers (it has {listed(self.names)}); if it was "
                 "split wrongly, set --separator or --skip-rows."
             )
+        if self.packed and not any(column.coded for column in columns):
+            view = self.packed.view(self.rows, [column.place for column in columns])
+            if view is not None:
+                view.flags.writeable = False
+                return view
         frame = pl.DataFrame({str(j): column.numbers for j, column in enumerate(columns)})
         return frame.to_numpy(order="c", writable=True)
 

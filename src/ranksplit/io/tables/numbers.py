@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -148,8 +148,7 @@ class Cells:
         return Parsed("number" if mostly else "text", numbers, strays, plain)
 
 
-@dataclass(frozen=True)
-class Parsed:
+class Parsed(NamedTuple):
     """A column's numbers, and the indices of its stray cells: neither numbers nor missing."""
 
     kind: Kind

@@ -30,6 +30,7 @@ def read_table(
     *,
     strict: bool = False,
     as_text: Sequence[int] = (),
+    compact: bool = False,
 ) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, as people save them.
 
@@ -44,6 +45,9 @@ def read_table(
         are missing, and the table's notes say so.
     as_text
         Positions (from 0) of columns that are not to be read as numbers, such as ids.
+    compact
+        Save memory on a long text file: the `cells` of its columns of plain numbers may then be
+        those numbers, and `Table.spelled` gives their text.
 
     Examples
     --------
@@ -56,11 +60,12 @@ def read_table(
     (['site', 'in', 'out'], [[1250.5, nan], [7.5, 2.0]])
     """
     path, options = Path(path), options or ReadOptions()
-    grid = _read_grid(path, options)
+    grid = _read_grid(path, options, compact and not as_text)
     cells, notes = grid.cells.get_columns(), list(grid.top.notes)
     headings = grid.top.headings or [""] * len(cells)
     rows = np.arange(grid.top.start + 1, grid.top.start + 1 + len(grid.cells))
 
+    kept = list(range(len(cells)))
     if grid.dialect.format != "parquet" and cells:
         kept = [j for j, c in enumerate(cells) if headings[j] or not is_blank(c)]
         if kept and (inner := kept[-1] + 1 - len(kept)):
@@ -80,18 +85,22 @@ def read_table(
     if not cells or not len(rows):
         raise InputError(f"{path} has no data rows.")
 
-    names = _unique_names(headings)
-    table = Table(path, [], rows, grid.dialect, notes)
-    table, strays = _with_columns(table, names, headings, cells, options, as_text)
+    nothing = pl.Series(dtype=pl.Float64).clear(len(rows))
+    columns = [
+        Column(name, heading, written, "text", nothing, place=place)
+        for name, heading, written, place in zip(
+            _unique_names(headings), headings, cells, kept, strict=True
+        )
+    ]
+    unread = Table(path, columns, rows, grid.dialect, packed=grid.packed)
+    table, strays = _with_numbers(unread, options, as_text)
     if ends_in_sums([column.numbers for column in table.columns if column.kind == "number"]):
         notes.append(f"Skipped row {rows[-1]} (totals): it holds the sums of the rows above.")
-        table = Table(path, [], rows[:-1], grid.dialect, notes)
-        cells = [column.head(-1) for column in cells]
-        table, strays = _with_columns(table, names, headings, cells, options, as_text)
+        table, strays = _with_numbers(unread.part(slice(-1)), options, as_text)
     return dataclasses.replace(table, notes=notes + _stray_notes(table, strays, strict))
 
 
-def _read_grid(path: Path, options: ReadOptions) -> Grid:
+def _read_grid(path: Path, options: ReadOptions, compact: bool) -> Grid:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give a CSV, TSV, Excel or Parquet file.")
     try:
@@ -104,7 +113,7 @@ def _read_grid(path: Path, options: ReadOptions) -> Grid:
         return read_workbook(path, data, options)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or path.suffix == ".parquet"):
         return _read_parquet(path, data)
-    return read_delimited(path, data, options)
+    return read_delimited(path, data, options, compact)
 
 
 def _read_parquet(path: Path, data: bytes) -> Grid:
@@ -154,18 +163,14 @@ def _unique_names(headings: Sequence[str]) -> list[str]:
     return names
 
 
-def _with_columns(
-    table: Table,
-    names: list[str],
-    headings: Sequence[str],
-    cells: list[pl.Series],
-    options: ReadOptions,
-    as_text: Sequence[int],
+def _with_numbers(
+    table: Table, options: ReadOptions, as_text: Sequence[int]
 ) -> tuple[Table, list[tuple[Column, pl.Series]]]:
-    """The table with its columns, and the stray cells of each column of numbers that has any."""
+    """The table with its columns' kinds and numbers, and the stray cells among those numbers."""
+    cells = [column.cells for column in table.columns]
     words = [str(code) for code in options.missing]
-    spelled = pl.Series(words, dtype=pl.String).str.replace(",", ".")
-    codes = spelled.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    pointed = pl.Series(words, dtype=pl.String).str.replace(",", ".")
+    codes = pointed.cast(pl.Float64, strict=False).drop_nulls().to_list()
     castable = {
         j: column
         for j, column in enumerate(cells)
@@ -177,22 +182,25 @@ def _with_columns(
         j: Cells(cells[j], cast, math.isfinite(total), words)
         for j, cast, total in zip(castable, casts, sums, strict=True)
     }
-    numeric = {names[j]: column for j, column in found.items() if column.guess == "number"}
+    numeric = {table.columns[j].name: one for j, one in found.items() if one.guess == "number"}
+    if table.packed and not all(column.plain for column in numeric.values()):
+        # The text of every column has a say in the decimal mark.
+        spelled = dataclasses.replace(table.spelled(table.columns), packed=None)
+        return _with_numbers(spelled, options, as_text)
     decimal = options.decimal or _find_decimal(table, numeric)
 
     columns, strays = [], []
-    nothing = pl.Series(dtype=pl.Float64).clear(len(table))
-    for j, (name, heading, written) in enumerate(zip(names, headings, cells, strict=True)):
-        if name not in numeric:
-            timed = written.dtype.is_temporal() or (j in found and found[j].guess == "time")
-            columns.append(Column(name, heading, written, "time" if timed else "text", nothing))
+    for j, column in enumerate(table.columns):
+        if column.name not in numeric:
+            timed = column.cells.dtype.is_temporal() or (j in found and found[j].guess == "time")
+            columns.append(dataclasses.replace(column, kind="time") if timed else column)
             continue
-        parsed = found[j].parse(found[j].own_mark(decimal))
-        respelled = None if parsed.plain else parsed.numbers
-        column = Column(name, heading, written, parsed.kind, parsed.numbers, respelled)
+        kind, numbers, stray, plain = found[j].parse(found[j].own_mark(decimal))
+        respelled = None if plain else numbers
+        column = dataclasses.replace(column, kind=kind, numbers=numbers, respelled=respelled)
         columns.append(column.without(codes) if codes else column)
-        if parsed.kind == "number" and len(parsed.strays):
-            strays.append((columns[-1], parsed.strays))
+        if kind == "number" and len(stray):
+            strays.append((columns[-1], stray))
     dialect = dataclasses.replace(table.dialect, decimal=decimal)
     return dataclasses.replace(table, columns=columns, dialect=dialect), strays
 

@@ -1,13 +1,17 @@
 """Writing tables in which text stays text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
 
 from ranksplit.io.tables.model import Column, Dialect, Table
+from ranksplit.io.tables.packing import batches
 from ranksplit.support.files import PathLike
+from ranksplit.support.threads import Workers
 
 Named = tuple[str, pl.Series | np.ndarray | Sequence[object]]
 
@@ -23,20 +27,51 @@ def write_csv(
     | pl.DataFrame
     | Iterable[Named],
     dialect: Dialect = _STANDARD,
-    *,
-    numeric: Iterable[int] = (),
-    append: bool = False,
 ) -> None:
     """Write named columns as CSV: by default UTF-8, with commas and decimal points.
 
     Floats are written in the fewest digits that read back exactly, and NaN as an empty cell. Text
-    or a name that a spreadsheet would run as a formula gets an apostrophe in front. `numeric` are
-    positions of text columns that are known to hold only numbers, and so need no check. `append`
-    adds rows to a UTF-8 file that has its header already.
+    or a name that a spreadsheet would run as a formula gets an apostrophe in front.
     """
     if isinstance(columns, pl.DataFrame):
         columns = columns.to_dict()
     named = list(columns.items() if isinstance(columns, Mapping) else columns)
+    with Path(path).open("wb") as file:
+        _write_rows(file, named, dialect)
+
+
+def write_batches(
+    path: PathLike, table: Table, change: Callable[[Column, slice, pl.Series], pl.Series]
+) -> None:
+    """Write a table as standard CSV a batch at a time, so that it is never copied whole.
+
+    `change(column, rows, text)` gives the text to write for those rows of a column. It may only
+    put numbers in.
+    """
+    numeric = [j for j, column in enumerate(table.columns) if column.only_numbers]
+
+    def write(file: IO[bytes], rows: slice) -> IO[bytes]:
+        part = table.part(rows).spelled(table.columns)
+        named = [
+            (c.heading if table.dialect.header else c.name, change(c, rows, c.standard()))
+            for c in part.columns
+        ]
+        _write_rows(file, named, Dialect(header=not rows.start), numeric)
+        return file
+
+    first, *later = batches(len(table), len(table.columns))
+    with Path(path).open("wb") as file, Workers(pl.thread_pool_size()) as workers:
+        write(file, first)
+        for start in range(0, len(later), workers.count):
+            parts = later[start : start + workers.count]
+            for made in workers.map(lambda rows: write(io.BytesIO(), rows), parts):
+                file.write(made.getbuffer())
+
+
+def _write_rows(
+    file: IO[bytes], named: Sequence[Named], dialect: Dialect, numeric: Iterable[int] = ()
+) -> None:
+    """`numeric` are positions of text columns that hold only numbers, and so need no check."""
     checked = set(range(len(named))) - set(numeric)
     frame = pl.DataFrame(
         {str(j): _cells(values, j in checked) for j, (_, values) in enumerate(named)}
@@ -47,21 +82,20 @@ def write_csv(
     direct = dialect.encoding == "utf-8" and separator == dialect.separator
     # An empty cell would vanish as an empty line, or between two spaces.
     gap = "NaN" if frame.width == 1 or dialect.separator == " " else ""
-    with Path(path).open("ab" if append else "wb") as file:
-        pieces = [
-            part.write_csv(
-                file if direct else None,
-                include_header=False,
-                separator=separator,
-                line_terminator=dialect.newline,
-                decimal_comma=dialect.decimal == ",",
-                null_value=gap if part is frame else "",
-            )
-            for part in ([heading, frame] if dialect.header and not append else [frame])
-        ]
-        if not direct:
-            text = "".join(piece or "" for piece in pieces).replace(separator, dialect.separator)
-            file.write(text.encode(dialect.encoding, "replace"))
+    pieces = [
+        part.write_csv(
+            file if direct else None,
+            include_header=False,
+            separator=separator,
+            line_terminator=dialect.newline,
+            decimal_comma=dialect.decimal == ",",
+            null_value=gap if part is frame else "",
+        )
+        for part in ([heading, frame] if dialect.header else [frame])
+    ]
+    if not direct:
+        text = "".join(piece or "" for piece in pieces).replace(separator, dialect.separator)
+        file.write(text.encode(dialect.encoding, "replace"))
 
 
 def _cells(values: pl.Series | np.ndarray | Sequence[object], check: bool) -> pl.Series:
