@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,18 +79,36 @@ def table_files(data: Path) -> Iterator[Row]:
             )
 
 
-def write_log(path: Path, rows: int) -> None:
+def log_frame(rows: int, width: int, seed: int = 0) -> Any:
     """Sensors that follow five signals, read once a second, with a spike in one cell in 1,000."""
     import polars as pl
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     signals = np.sin(np.arange(rows)[:, None] / rng.uniform(50, 5000, 5))
-    X = signals @ rng.normal(size=(5, SENSORS))
+    X = signals @ rng.normal(size=(5, width))
     X += 0.05 * rng.standard_normal(X.shape, np.float32)
     X.flat[rng.integers(0, X.size, X.size // 1000)] += 3
     times = pl.Series("time", np.arange(rows) * 1000 + 1_700_000_000_000).cast(pl.Datetime("ms"))
-    frame = pl.DataFrame(X, [f"s{j}" for j in range(SENSORS)]).select(times, pl.all())
-    frame.write_csv(path, float_precision=4, datetime_format="%Y-%m-%d %H:%M:%S")
+    return pl.DataFrame(X.round(4), [f"s{j}" for j in range(width)]).select(times, pl.all())
+
+
+def write_log(path: Path, rows: int) -> None:
+    log_frame(rows, SENSORS).write_csv(path, float_precision=4, datetime_format="%Y-%m-%d %H:%M:%S")
+
+
+def forest_script(log: Path, scores: Path) -> str:
+    """The peer: pandas reads the log, and IsolationForest's row scores are written as CSV."""
+    read = {
+        ".csv": "read_csv({!r}, index_col=0)",
+        ".parquet": "read_parquet({!r}).set_index('time')",
+        ".xlsx": "read_excel({!r}, index_col=0)",
+    }[log.suffix]
+    return (
+        "import pandas; from sklearn.ensemble import IsolationForest\n"
+        f"X = pandas.{read.format(str(log))}\n"
+        "scores = IsolationForest(random_state=0).fit(X).score_samples(X)\n"
+        f"pandas.Series(scores, X.index).to_csv({str(scores)!r})"
+    )
 
 
 def table_scale(data: Path) -> Iterator[Row]:
@@ -98,12 +117,7 @@ def table_scale(data: Path) -> Iterator[Row]:
         log, out = Path(scratch, "log.csv"), Path(scratch, "out")
         arguments = ["table", str(log), "-o", str(out), "--overwrite", "--quiet"]
         ours = f"from ranksplit.cli import run; assert run({arguments}) == 0"
-        peer = (
-            "import pandas; from sklearn.ensemble import IsolationForest\n"
-            f"X = pandas.read_csv({str(log)!r}, index_col=0)\n"
-            "scores = IsolationForest(random_state=0).fit(X).score_samples(X)\n"
-            f"pandas.Series(scores, X.index).to_csv({str(out / 'peer.csv')!r})"
-        )
+        peer = forest_script(log, out / "peer.csv")
 
         def cost(code: str) -> tuple[float, int]:
             peaks: list[int] = []

@@ -5,16 +5,18 @@ import numpy as np
 # Small enough for a block's temporaries to stay in the cache, and large enough for threads to
 # spend their time in NumPy rather than waiting for the interpreter.
 BLOCK_CELLS = 2**17
-# Models are fitted on a sample of this many cells or rows, whichever is more. Estimates from it
-# are within a few percent, and the time to fit stops growing with the table.
-SAMPLE_CELLS, SAMPLE_ROWS = 2**19, 2**11
-# Tables with more cells than this keep their scores in float32.
-LARGE = 2**21
+# Models are fitted on a sample of about this many cells, or on an eighth of a longer table, so that
+# fitting never costs much more than scoring. Estimates from the fewest rows are within a few
+# percent, and past the most they gain nothing that matters.
+SAMPLE_CELLS, SAMPLE_SHARE = 2**17, 1 / 8
+FEWEST_SAMPLED, MOST_SAMPLED = 2**11, 2**14
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    """Consecutive slices that cover the rows. Each starts at an even row."""
-    step = max(BLOCK_CELLS // n_columns // 2 * 2, 64)
+    """Consecutive slices that cover the rows, of about one size. Each starts at an even row."""
+    count = -(-n_rows // max(BLOCK_CELLS // n_columns, 32))
+    count += count % 2 * (n_rows * n_columns > BLOCK_CELLS // 4)  # Two threads get equal shares.
+    step = max(-(-n_rows // (2 * max(count, 1))) * 2, 2)
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
@@ -33,15 +35,12 @@ def mirrored(rows: np.ndarray, n_rows: int) -> np.ndarray:
     return np.minimum(rows, cycle - rows)
 
 
-def sample_rows(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def sample_rows(shape: tuple[int, ...], rng: np.random.Generator, least: int = 0) -> np.ndarray:
     """One random row from each of many equal stretches, in order, so no cycle can alias."""
     n_rows, n_columns = shape
-    size = min(max(SAMPLE_CELLS // n_columns, SAMPLE_ROWS), 8 * SAMPLE_ROWS)
+    size = max(SAMPLE_CELLS // n_columns, int(SAMPLE_SHARE * n_rows), least)
+    size = max(min(size, MOST_SAMPLED, 4 * SAMPLE_CELLS // n_columns), FEWEST_SAMPLED)
     if n_rows <= size:
         return np.arange(n_rows)
     edges = np.arange(size + 1) * n_rows // size
     return rng.integers(edges[:-1], edges[1:])
-
-
-def score_type(n_cells: int) -> type[np.floating]:
-    return np.float32 if n_cells > LARGE else np.float64

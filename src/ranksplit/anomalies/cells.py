@@ -7,17 +7,19 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ranksplit.anomalies import drift
-from ranksplit.anomalies.blocks import mirrored, row_blocks, score_type
+from ranksplit.anomalies.blocks import mirrored, row_blocks
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import Scaling, spread
 from ranksplit.anomalies.spikes import MARGIN, SHARED, Spikes, continued, neighbours, without_gaps
-from ranksplit.anomalies.subspace import Subspace, fit_subspace
+from ranksplit.anomalies.subspace import Subspace
 from ranksplit.support.threads import Workers
 
 # A drift must score this much to be left out of the fit. Leaving out weaker ones would make
 # them look stronger the next time.
 SURE = 5.0
+# The fit sets a drift of this few rows aside by itself, as it does spikes.
+BRIEF = 5
 # A ramp's first cell gets this share of its score, since its start is the least certain part.
 RAMP_START = 0.7
 # A prediction misfires when it leaps by the first many of its column's usual leaps, and by the
@@ -48,7 +50,7 @@ class Split:
     def __post_init__(self) -> None:
         self.hidden = hidden_cells(self.X, self.stretches)
         self.expected = np.empty(self.X.shape, self.X.dtype)
-        self.residual = np.empty(self.X.shape, score_type(self.X.size))
+        self.residual = np.empty(self.X.shape, np.float32)
         self.scores = np.empty_like(self.residual)  # Scratch space until they are made.
         self.blocks = row_blocks(*self.X.shape)
         self.workers.map(self._project, self.blocks)
@@ -168,16 +170,6 @@ def hidden_cells(X: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
     return hidden
 
 
-def fit_normal(
-    sample: np.ndarray, scaling: Scaling, ordered: bool, rank: int | None, workers: Workers
-) -> Subspace:
-    """The subspace of the sampled rows, fitted again without the drifts that it reveals."""
-    Z = scaling.apply(sample)
-    subspace = fit_subspace(Z, np.isnan(Z), scaling.floor, rank)
-    if ordered:
-        split = Split(sample, scaling, subspace, [], workers)
-        split.find_drifts()
-        sure = [stretch for stretch in split.stretches if stretch.score > SURE]
-        if sure:
-            subspace = fit_subspace(Z, hidden_cells(Z, sure), scaling.floor, rank, subspace)
-    return subspace
+def swaying_drifts(stretches: list[Stretch]) -> list[Stretch]:
+    """Those without which the subspace is worth fitting again."""
+    return [one for one in stretches if one.score > SURE and one.stop - one.start > BRIEF]

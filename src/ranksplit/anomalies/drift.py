@@ -16,6 +16,7 @@ from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import MEAN_SIZE, pooled, quantiles, spread
 from ranksplit.anomalies.spikes import continued, middle_neighbours
+from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
 # Lengths in blocks. With blocks that double, no drift is more than a sixth from one of them.
@@ -37,6 +38,8 @@ SLACK = 0.08
 HABIT, FEWEST_HABITS, HABIT_SIZE, BRIEF_LEVELS = 0.02, 5, 2.5, 3
 # A candidate is dropped when a stronger one has covered this share of its rows.
 TRIED = 0.3
+# Most of a candidate's blocks must reach this share of their mean, or it is a cluster of spikes.
+BACKING = 0.3
 # Weaker stretches are not worth locating.
 WEAKEST = 4.0
 # A mean below this share of the column's noise is no fault, however many rows confirm it.
@@ -133,10 +136,20 @@ class Wander(NamedTuple):
         best = np.zeros((len(total) + 2, total.shape[1]))
         best[ends + 1, columns] = top = scores.max(axis=1, initial=0)
         beside = np.maximum(best[ends, columns], best[ends + 2, columns])
-        for k in np.flatnonzero((top > WEAKEST) & (top >= beside)):
-            shape, end = scores[k].argmax(), rows.start + int(ends[k]) + 1
+        picked = np.flatnonzero((top > WEAKEST) & (top >= beside))
+        shapes = scores[picked].argmax(axis=1)
+        lasting = _lasting(inner[picked] * (SHAPES[shapes] > 0))
+        for k, shape in zip(picked[lasting].tolist(), shapes[lasting].tolist(), strict=True):
+            end = rows.start + int(ends[k]) + 1
             first = max(end - int(SHAPE_LENGTHS[shape]), 0)
             yield Stretch("drift", int(columns[k]), first * size, end * size, scores[k, shape])
+
+
+def _lasting(means: np.ndarray) -> np.ndarray:
+    """Which rows of block means (0 where there is none) owe their sum to most of their blocks."""
+    count = np.count_nonzero(means, axis=1)
+    mean = means.sum(axis=1, keepdims=True) / np.maximum(count, 1)[:, None]
+    return 2 * (means * mean > BACKING * mean**2).sum(axis=1) > count
 
 
 def block_means(
@@ -203,7 +216,8 @@ def confirm(
         near = slice(max(rough.start - length, 0), min(rough.stop + length, len(residual)))
         series = _steady(residual[:, column, None], near, usual[column])[:, 0] - centre[column]
         series[tried[near]] = 0
-        start, stop, ramp = _locate(series, rough.start - near.start, rough.stop - near.start)
+        room = np.empty((2, len(series) + 1))
+        start, stop, ramp = _locate(series, rough.start - near.start, rough.stop - near.start, room)
         start, stop = start + near.start, stop + near.start
         free = start + np.flatnonzero(~tried[start:stop])
         tried[start:stop] = True
@@ -227,23 +241,29 @@ def confirm(
     return found
 
 
-def _locate(series: np.ndarray, start: int, stop: int) -> tuple[int, int, bool]:
-    """The step or ramp near these rows that fits best by least squares: its rows, and which."""
-    values = series.astype(np.float64)
-    sums, moments = (np.r_[0, np.cumsum(v)] for v in (values, values * np.arange(len(values))))
+@jit
+def _locate(series: np.ndarray, start: int, stop: int, room: np.ndarray) -> tuple[int, int, bool]:
+    """The step or ramp near these rows that fits best by least squares: its rows, and which.
 
-    def gain(a: np.ndarray | int, b: np.ndarray | int, ramp: bool) -> np.ndarray:
-        n, total = np.asarray(b - a, np.float64), sums[b] - sums[a]
-        if not ramp:
-            return total**2 / n
-        return (moments[b] - moments[a] - (a - 1) * total) ** 2 / (n * (n + 1) * (2 * n + 1) / 6)
-
-    fits = []
-    for ramp in (False, True):
-        a, b = start, stop
-        for _ in range(2):
-            b = a + 1 + int(gain(a, np.arange(a + 1, len(sums)), ramp).argmax())
-            a = int(gain(np.arange(b), b, ramp).argmax())
-        fits.append((float(gain(a, b, ramp)), a, b, ramp))
-    _, a, b, ramp = max(fits)
-    return a, b, ramp
+    `room` is scratch space, 2 x one more than the series.
+    """
+    sums, moments = room[0], room[1]
+    sums[0] = moments[0] = 0.0
+    for i in range(len(series)):
+        sums[i + 1], moments[i + 1] = sums[i] + series[i], moments[i] + series[i] * i
+    best, found = -1.0, (start, stop, False)
+    for shape in range(2):
+        a, b, top = start, stop, -1.0
+        for turn in range(4):  # The end moves, then the start, and each once more.
+            ending, top = turn % 2 == 0, -1.0
+            for moved in range(a + 1 if ending else 0, len(sums) if ending else b):
+                first, last = (a, moved) if ending else (moved, b)
+                n, total = float(last - first), sums[last] - sums[first]
+                if shape:
+                    total = moments[last] - moments[first] - (first - 1) * total
+                    n *= (n + 1) * (2 * n + 1) / 6
+                if total * total > top * n:
+                    top, a, b = total * total / n, first, last
+        if top >= best:
+            best, found = top, (a, b, shape == 1)
+    return found

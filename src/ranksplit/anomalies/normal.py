@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranksplit.anomalies.blocks import sample_rows
-from ranksplit.anomalies.cells import Cells, Split, fit_normal, hidden_cells
+from ranksplit.anomalies.cells import Cells, Split, hidden_cells, swaying_drifts
 from ranksplit.anomalies.drift import Wander
 from ranksplit.anomalies.events import noisy_columns
 from ranksplit.anomalies.robust import Scaling
@@ -13,7 +13,7 @@ from ranksplit.anomalies.rows import Bulk, Rows
 from ranksplit.anomalies.seasons import Seasons
 from ranksplit.anomalies.spikes import Spikes
 from ranksplit.anomalies.stuck import Holds, repeated_runs
-from ranksplit.anomalies.subspace import Subspace
+from ranksplit.anomalies.subspace import Subspace, fit_subspace
 from ranksplit.support.threads import Workers
 
 # In robust deviations of the log distance, which is close to Gaussian for normal rows.
@@ -68,20 +68,31 @@ def learn(
         X, trusted = X - seasonal, trusted - seasonal
         scaling = Scaling.fit(trusted[sample], least=scaling.floor * scaling.scale)
 
-    subspace = fit_normal(trusted[sample], scaling, ordered, rank, workers)
+    # A drift sways the subspace, so it is sought in the sample first.
+    known = trusted[sample]
     del trusted
-    split = Split(X, scaling, subspace, stuck, workers)
+    Z = scaling.apply(known)
+    subspace, split = fit_subspace(Z, np.isnan(Z), scaling.floor, rank, workers), None
     if ordered:
-        wander = split.find_drifts()
+        trial = Split(known, scaling, subspace, [], workers)
+        wander = trial.find_drifts()
+        if sure := swaying_drifts(trial.stretches):
+            hidden = hidden_cells(Z, sure)
+            subspace = fit_subspace(Z, hidden, scaling.floor, rank, workers, subspace)
+        elif len(known) == len(X) and not stuck:
+            split = trial
+    if split is None:
+        split = Split(X, scaling, subspace, stuck, workers)
+        wander = split.find_drifts() if ordered else None
     spikes = split.fit_spikes(sample, ordered)
     cells = split.score(spikes, ordered)
     del split
 
     rows = Rows(X, cells.expected, scaling, workers)
-    bulk = Bulk.fit(rows, sample, ordered, rng)
+    bulk = Bulk.fit(rows, ordered, rng)
     distances = bulk.log_distances(rows)
     # The lower half gives the spread, since anomalies may fill much of the upper one.
-    low, middle = np.quantile(distances[sample], [0.1, 0.5])
+    low, middle = np.quantile(distances, [0.1, 0.5])
     typical = np.array([middle, max((middle - low) / 1.28, LEAST_ROW_SPREAD)])
     normal = Normal(scaling, subspace, spikes, bulk, typical, holds, wander, seasons)
     scores = _finished(normal, cells, distances, seasonal)

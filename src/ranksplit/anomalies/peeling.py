@@ -11,8 +11,8 @@ import numpy as np
 
 from ranksplit.support.jit import jit
 
-# A cell with less leverage than this barely moves the others, so many can go in one round. That
-# keeps the work on a wide row linear in its length.
+# Setting aside a cell with less leverage than this barely changes d, which is then left as it is.
+# That keeps the work on a wide row linear in its length.
 LIGHT = 0.02
 # Rounding can push a vanishing d below zero.
 TINY = 1e-12
@@ -20,74 +20,87 @@ TINY = 1e-12
 
 @jit
 def peel(
-    g: np.ndarray,
-    t: np.ndarray,
+    Z: np.ndarray,
     aside: np.ndarray,
     basis: np.ndarray,
-    d0: np.ndarray,
-    limits: np.ndarray,
+    columns: np.ndarray,
     spare: int,
-    trust: np.ndarray,
+    expected: np.ndarray,
+    residual: np.ndarray,
     M: np.ndarray,
     work: np.ndarray,
+    picks: np.ndarray,
 ) -> None:
-    """Turn `g` into residuals, mark odd cells in `aside`, and fill `trust`.
+    """Add the odd cells of `Z` to `aside`, and fill `expected` and `residual`.
 
-    `trust` is a residual's deviation with no cell aside, over its deviation here.
-
-    `g` and `t` come in as if no cell were aside, and `basis` is A'. A cell is odd while its squared
-    standardised residual exceeds its entry of `limits`. Each row keeps `spare` cells and half of
-    the rest. `M` (rank x rank) and `work` (5 x columns) are scratch space.
+    `basis` is A'. The rows of `columns` are the mean, the noise, d with no cell aside, and the
+    limit past which a squared standardised residual is odd. A residual is narrowed where its
+    deviation is more than with no cell aside, and is NaN where the cell was aside already. Each row
+    keeps `spare` cells and half of the rest. `M` (rank x rank), `work` (8 x the larger of columns
+    and rank) and `picks` (columns + 1) are scratch space.
     """
     rank, width = basis.shape
-    d, v, c, a, y = work[0], work[1], work[2], work[3], work[4]
-    for i in range(len(g)):
-        row, out, scores = g[i], aside[i], t[i]
-        known = odd = 0
+    mean, noise, d0, limits = columns[0], columns[1], columns[2], columns[3]
+    y, before, d, size = work[0], work[1], work[2], work[3]
+    blank, g, t, v = work[4], work[5], work[6], work[7]
+    c = g  # Scratch space until g is made.
+    for i in range(len(Z)):
+        count = 0
         for j in range(width):
-            known += out[j]
-            odd += row[j] * row[j] > limits[j] * d0[j]
-        if known + odd == 0:
-            for j in range(width):
-                trust[i, j] = 1.0
-                row[j] /= d0[j]
-            continue
-
+            value = (Z[i, j] - mean[j]) / noise[j]
+            y[j] = 0.0 if aside[i, j] else value
+            count += aside[i, j]
         for j in range(width):
-            d[j], y[j] = d0[j], row[j]
+            d[j] = d0[j]
+            size[j] = 1.0 if aside[i, j] else 0.0
+            blank[j] = np.nan if aside[i, j] else 0.0
         for k in range(rank):
+            total = 0.0
             for j in range(width):
-                y[j] += basis[k, j] * scores[k]
+                total += basis[k, j] * y[j]
+            t[k] = total
             for m in range(rank):
                 M[k, m] = k == m
-        allowed = (width - known - spare + 1) // 2
-        worst, bar, given = -1, 0.0, known > 0
+
+        # The first round takes the cells given. A later one takes the worst, and then each odd cell
+        # that the echoes of all the others cannot explain.
+        allowed, given, echo = (width - count - spare + 1) // 2, True, 0.0
         while True:
-            # The first round takes the cells given; later ones the worst, then its light peers.
-            for step in range(-1, width):
-                j = worst if step < 0 else step
-                if j < 0 or out[j] != given:
-                    continue
-                if step >= 0 and not given:
-                    light = 1 - d[j] < LIGHT and worst >= 0 and allowed > 0
-                    if not light or row[j] * row[j] <= max(bar, limits[j]) * d[j]:
-                        continue
-                gap, leverage = y[j], 0.0
+            bar = 0.0
+            if count:
+                count = 0
+                for j in range(width):
+                    picks[count] = j
+                    count += size[j] > 0
+                for p in range(0 if given else count):
+                    if size[picks[p]] > size[picks[0]]:
+                        picks[0], picks[p] = picks[p], picks[0]
+                if count > allowed:  # Not all can go, so the worse ones must come first.
+                    bar = size[picks[0]] / 4
+            for p in range(count):
+                j = picks[p]
+                gap = y[j]
                 for k in range(rank):
-                    a[k] = basis[k, j]
-                    gap -= a[k] * scores[k]
-                if step >= 0 and not given and gap * gap <= max(bar, limits[j]):
-                    continue
+                    c[k] = basis[k, j]
+                    gap -= c[k] * t[k]
+                if not given:
+                    sway = 1 / max(before[j], TINY) - 1
+                    others = max(echo - sway * size[j], 0.0)
+                    least = np.sqrt(limits[j]) + np.sqrt(sway * others)
+                    if p and (allowed <= 0 or gap * gap <= max(least * least, bar) * before[j]):
+                        continue
+                    echo, allowed = others, allowed - 1
+                leverage = 0.0
                 for k in range(rank):
                     total = 0.0
                     for m in range(rank):
-                        total += M[k, m] * a[m]
+                        total += M[k, m] * c[m]
                     v[k] = total
-                    leverage += total * a[k]
+                    leverage += total * c[k]
                 weight = 1 / max(abs(1 - leverage), TINY)
                 for k in range(rank):
                     pull = v[k] * weight
-                    scores[k] -= pull * gap
+                    t[k] -= pull * gap
                     for m in range(rank):
                         M[k, m] += pull * v[m]
                 if leverage >= LIGHT:
@@ -99,25 +112,28 @@ def peel(
                             c[m] += basis[k, m] * pull
                     for m in range(width):
                         d[m] -= c[m] * c[m] * weight
-                out[j] = True
-                allowed -= not given
+                aside[i, j] = True
 
             for j in range(width):
-                row[j] = y[j]
+                g[j] = y[j]
             for k in range(rank):
-                pull = scores[k]
+                pull = t[k]
                 for j in range(width):
-                    row[j] -= basis[k, j] * pull
-            worst, top, given = -1, 0.0, False
+                    g[j] -= basis[k, j] * pull
+            count, given, echo = 0, False, 0.0
             for j in range(width):
-                size = row[j] * row[j] / max(d[j], TINY)
-                if size > top and size > limits[j] and not out[j]:
-                    worst, top = j, size
-            if worst < 0 or allowed <= 0:
+                before[j] = d[j]
+                variance = 1 / max(d[j], TINY)
+                square = g[j] * g[j] * variance
+                odd = (square > limits[j]) & (not aside[i, j])
+                size[j] = square = square if odd else 0.0
+                echo += square * (variance - 1)
+                count += odd
+            if count == 0 or allowed <= 0:
                 break
-            bar = top / 4
 
         for j in range(width):
-            variance = 2 - d[j] if out[j] else 1 / max(d[j], TINY)
-            trust[i, j] = min(1.0, 1 / np.sqrt(variance * d0[j]))
-            row[j] *= 1.0 if out[j] else variance
+            variance = 2 - d[j] if aside[i, j] else 1 / max(d[j], TINY)
+            miss = g[j] * (1.0 if aside[i, j] else variance)
+            expected[i, j] = mean[j] + (y[j] - miss) * noise[j]
+            residual[i, j] = miss * noise[j] / np.sqrt(max(variance * d0[j], 1.0)) + blank[j]

@@ -21,13 +21,16 @@ def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
 
 def spread(deviations: np.ndarray, floor: np.ndarray | float = FINEST) -> np.ndarray:
     """Each column's root mean square, with long tails cut short and gross outliers left out."""
-    size = np.abs(deviations)
-    half, quartile = quantiles(size, 0.5, 0.75)
+    size = np.abs(deviations, order="F")
+    half, quartile = quantiles(size, 0.5, 0.75).astype(np.float64)
     # The quartile is the steadier guide, but only the median bears a column that is a third wrong.
     rough = np.maximum(np.minimum(quartile / QUARTILE, 1.5 * half / HALF), floor)
-    kept = size / 4.5 < rough
-    size = np.fmin(size, 3 * rough) / rough * kept
-    variance = np.einsum("ij,ij->j", size, size) / np.maximum(kept.sum(axis=0), 1)
+    with np.errstate(over="ignore"):
+        size /= rough.astype(size.dtype)
+    kept = size < 4.5
+    np.fmin(size, 3, out=size)
+    size *= kept
+    variance = np.vecdot(size, size, axis=0) / np.maximum(np.count_nonzero(kept, axis=0), 1)
     return np.maximum(rough * np.sqrt(variance), floor)
 
 
@@ -51,10 +54,13 @@ class Scaling(NamedTuple):
     @classmethod
     def fit(cls, sample: np.ndarray, least: np.ndarray | float = 0.0) -> Self:
         """`least` is a known bound on each column's noise, in its own units."""
-        finite = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64)
-        centre = quantiles(finite, 0.5)[0]
-        deviations = finite - centre
-        floor = np.array([_resolution(column) for column in deviations.T])
+        ranked = np.array(sample, np.float64, order="F")
+        ranked[np.isinf(ranked)] = np.nan
+        ranked.sort(axis=0)
+        centre = quantiles(ranked, 0.5)[0]
+        deviations, floor = ranked - centre, np.zeros(len(centre))
+        for j in np.flatnonzero((deviations[1:] == deviations[:-1]).any(axis=0)):
+            floor[j] = _resolution(deviations[:, j])
         # A constant column has no unit: any change of a part in a thousand is news.
         constant = ~(np.abs(deviations) > 0).any(axis=0)
         floor[constant] = np.where(centre == 0, 1, np.abs(centre))[constant] * 1e-4
@@ -65,7 +71,7 @@ class Scaling(NamedTuple):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            standard = values - self.centre
+            standard = np.subtract(values, self.centre, order="C")
             standard /= self.scale
         return np.clip(standard, -LARGEST, LARGEST, out=standard)
 
@@ -74,7 +80,7 @@ def _resolution(deviations: np.ndarray) -> float:
     """The noise that a column's ties imply: 0 if it is continuous, half a step if quantised."""
     values, counts = np.unique(deviations[~np.isnan(deviations)], return_counts=True)
     total = counts.sum()
-    if len(values) < 2 or counts.max() == 1:
+    if len(values) < 2 or 2 * np.count_nonzero(counts == 1) > total + 1:
         return 0.0
     others = 1 - counts[values == 0].sum() / total
     if others < 0.5:

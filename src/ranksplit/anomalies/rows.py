@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from ranksplit.anomalies.blocks import mirrored, row_blocks, score_type, with_margin
+from ranksplit.anomalies.axes import principal_axes
+from ranksplit.anomalies.blocks import mirrored, row_blocks, sample_rows, with_margin
 from ranksplit.anomalies.robust import Scaling, quantiles
-from ranksplit.anomalies.subspace import principal_axes
 from ranksplit.support.threads import Workers
 
 # The running mean covers 15 rows, after a median of three that keeps spikes out of it.
@@ -28,6 +28,12 @@ RIDGE_SERIES, RIDGE_ROWS = 0.005, 0.03
 MAX_AXES = 128
 # The nearest eighth of the prototypes: a cluster of odd rows cannot vouch for itself.
 PROTOTYPES, NEAREST = 256, 1 / 8
+# Prototypes come from this share of the rows, the nearest to the bulk.
+TYPICAL = 0.95
+# Rows sampled for each column. With fewer, those rows would seem nearer than all the others.
+ROWS_PER_COLUMN = 60
+# Past this many cells distances are in float32, which is twice as fast, and good to a millionth.
+LARGE = 2**18
 # Refits on the nearest rows (Rousseeuw and Van Driessen's concentration steps).
 STEPS = 3
 
@@ -45,23 +51,25 @@ class Ellipsoid(NamedTuple):
     ) -> Self:
         Z = (values - centre.astype(values.dtype)) / scale.astype(values.dtype)
         width = Z.shape[1]
-        distances = np.einsum("ij,ij->i", Z, Z)
-        for _ in range(STEPS):
+        distances = np.vecdot(Z, Z)
+        for step in range(1, STEPS + 1):
             kept = Z[distances <= np.quantile(distances, bulk, method="higher")]
             mean = kept.mean(axis=0)
             kept -= mean
-            variances, axes = principal_axes(kept, MAX_AXES)
             rank = min(MAX_AXES, len(kept) // 4, width - 1)
-            total = np.einsum("ij,ij->", kept, kept, dtype=np.float64) / len(kept)
+            variances, axes = principal_axes(kept, max(rank, 1))
+            total = np.vecdot(kept, kept).sum(dtype=np.float64) / len(kept)
             rest = max(total - variances[:rank].sum(), 0) / (width - rank) + ridge
             weights = np.sqrt(np.maximum(1 - rest / (variances[:rank] + ridge), 0))
             axes = axes[:rank] * weights[:, None]
-            distances = cls(mean, np.ones(width), axes).distances(Z)
+            if step < STEPS:
+                distances = cls(mean, np.ones(width), axes).distances(Z)
         return cls(centre + mean * scale, scale * np.sqrt(rest), axes)
 
     def distances(self, values: np.ndarray) -> np.ndarray:
         centre, scale, axes = (part.astype(values.dtype, copy=False) for part in self)
-        y = (values - centre) / scale
+        y = values - centre
+        y /= scale
         t = y @ axes.T
         return np.maximum(np.einsum("ij,ij->i", y, y) - np.einsum("ij,ij->i", t, t), 0)
 
@@ -76,13 +84,20 @@ class Bulk(NamedTuple):
     prototypes: np.ndarray | None
 
     @classmethod
-    def fit(cls, rows: "Rows", sample: np.ndarray, ordered: bool, rng: np.random.Generator) -> Self:
-        width = _width(rows.standard(sample), rows.scaling.floor)
+    def fit(cls, rows: "Rows", ordered: bool, rng: np.random.Generator) -> Self:
+        sample = sample_rows(rows.X.shape, rng, ROWS_PER_COLUMN * rows.X.shape[1])
+        standard = rows.standard(sample)
+        width = _width(standard, rows.scaling.floor)
         zeros, ones = np.zeros(len(width)), np.ones(len(width))
         if not ordered:
-            values = _squeeze(rows.standard(sample), width, 1)
+            values = _squeeze(standard, width, 1)
             level = Ellipsoid.fit(values, zeros, ones, 0.75, RIDGE_ROWS)
-            return cls(width, level, None, None, rng.permutation(values)[:PROTOTYPES])
+            # Evenly by distance, so that luck cannot give a far cluster more than its share.
+            ranked, count = np.argsort(level.distances(values)), min(PROTOTYPES, len(values))
+            picked = ranked[
+                np.linspace(0, max(TYPICAL * len(ranked), count - 1), count).astype(int)
+            ]
+            return cls(width, level, None, None, values[picked])
 
         def gather(part: slice) -> list[np.ndarray]:
             around = mirrored(sample[part] + np.arange(-REACH, REACH + 1)[:, None], len(rows.X))
@@ -153,13 +168,14 @@ class Rows(NamedTuple):
         gaps = np.isnan(values)
         if gaps.any():
             values = np.where(gaps, self.expected[rows], values)
-        return self.scaling.apply(values).astype(score_type(self.X.size), copy=False)
+        precision = np.float32 if self.X.size > LARGE else np.float64
+        return self.scaling.apply(values).astype(precision, copy=False)
 
 
 def _width(Z: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    size = np.abs(Z)
-    size = np.minimum(size, 3 * np.maximum(quantiles(size, 0.95)[0], floor))
-    return np.maximum(np.sqrt(np.mean(size**2, axis=0)), floor)
+    size = np.abs(Z, order="F")
+    np.minimum(size, 3 * np.maximum(quantiles(size, 0.95)[0], floor).astype(Z.dtype), out=size)
+    return np.maximum(np.sqrt(np.vecdot(size, size, axis=0) / len(Z)), floor)
 
 
 def _squeeze(Z: np.ndarray, width: np.ndarray, knee: float) -> np.ndarray:
@@ -183,7 +199,7 @@ def _median_of_three(x: np.ndarray) -> np.ndarray:
 
 def _densest_half(values: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middle and the Gaussian-equivalent deviation of each column's shortest half."""
-    ranked = np.sort(values, axis=0)
+    ranked = np.sort(np.asfortranarray(values), axis=0)
     half, columns = len(values) // 2, np.arange(values.shape[1])
     lengths = ranked[half:] - ranked[: len(values) - half]
     first = lengths.argmin(axis=0)

@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
+from ranksplit.anomalies.axes import principal_axes
 from ranksplit.anomalies.robust import Scaling, quantiles, spread
-from ranksplit.anomalies.subspace import Subspace, principal_axes
+from ranksplit.anomalies.subspace import Subspace
 
 # Two cycles cannot tell which of them is wrong.
 FEWEST_CYCLES = 3

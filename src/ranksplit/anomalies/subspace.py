@@ -4,8 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ranksplit.anomalies.axes import principal_axes
+from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.peeling import peel
 from ranksplit.anomalies.robust import pooled, spread
+from ranksplit.support.threads import Workers
 
 # A cell this many deviations from its prediction joins the sparse part, and predicts no other.
 CUT = 4.0
@@ -16,8 +19,6 @@ FIRST_CLIP = 10.0
 MAX_ROUNDS, SETTLED = 25, 0.05
 # Scoring an odd cell costs columns x rank, so the automatic rank stops here.
 MAX_RANK = 64
-# A table whose short side is this many times the directions wanted is sketched.
-SKETCH_FROM = 8
 # The noise is known only roughly, however many rows there are.
 LEAST_EDGE = 1.5
 # A factor must stand above the noise without the rows that use it most, or it is an anomaly.
@@ -54,22 +55,13 @@ class Subspace(NamedTuple):
         """Project the rows robustly. `hidden` cells, which must include NaN, predict nothing."""
         rank, width = self.basis.shape
         freedom = _freedom(self.basis)
-        gaps = hidden.any()
-        seen = np.where(hidden, self.mean, Z) if gaps else Z
-        g = np.subtract(seen, self.mean, order="C")
-        g /= self.noise
-        t = g @ self.basis.T
-        g -= t @ self.basis
-        aside, trust = np.array(hidden, order="C"), np.empty(g.shape)
         limits = (CUT * self.spread / self.noise) ** 2 * freedom
-        scratch = np.empty((rank, rank)), np.empty((5, max(width, rank)))
-        peel(g, t, aside, self.basis, freedom, limits, spare, trust, *scratch)
-        g *= self.noise
-        expected = seen - g
-        g *= trust
-        if gaps:
-            g[hidden] = np.nan
-        return Residuals(expected, g, aside)
+        columns = np.array([self.mean, self.noise, freedom, limits])
+        Z, aside = np.require(Z, np.float64, "CW"), np.array(hidden, order="C")
+        found = Residuals(np.empty(Z.shape), np.empty(Z.shape, np.float32), aside)
+        scratch = np.empty((rank, rank)), np.empty((8, max(width, rank))), np.empty(width + 1, int)
+        peel(Z, aside, self.basis, columns, spare, found.expected, found.residual, *scratch)
+        return found
 
     def leverage(self) -> np.ndarray:
         """How much each column sways the predictions of the others, from 0 to 1."""
@@ -81,6 +73,7 @@ def fit_subspace(
     hidden: np.ndarray,
     floor: np.ndarray,
     rank: int | None,
+    workers: Workers,
     start: Subspace | None = None,
 ) -> Subspace:
     """Alternate the factors of the repaired table with the sparse part that they leave.
@@ -92,14 +85,15 @@ def fit_subspace(
         repaired = np.where(hidden, 0, np.clip(Z, -FIRST_CLIP, FIRST_CLIP))
         usual = noise = np.maximum(repaired.std(axis=0), floor)
     else:
-        repaired = _repaired(Z, hidden, start.residuals(Z, hidden))
         usual, noise = start.spread, start.noise
+        repaired = _repaired(Z, hidden, _all_residuals(start, Z, hidden, workers), np.inf)
     for _ in range(MAX_ROUNDS):
         mean = repaired.mean(axis=0)
-        basis = _factors((repaired - mean) / noise, rank)
+        repaired -= mean
+        repaired /= noise
+        basis = _factors(repaired, rank)
         model = Subspace(mean, noise, basis, usual)
-        found = model.residuals(Z, hidden)
-        repaired = _repaired(Z, hidden, found)
+        found = _all_residuals(model, Z, hidden, workers)
         # The fitted rows helped to make the factors; a new row will miss by this much more.
         optimism = 1 - (len(basis) + 1) / (len(Z) + 2)
         before, usual = usual, spread(found.residual, floor) / optimism
@@ -108,6 +102,10 @@ def fit_subspace(
         noise = pooled(usual, floor, 0.2) * np.sqrt(np.maximum(_freedom(basis), 0.5))
         if np.abs(np.log(usual / before)).mean() < SETTLED:
             break
+        # Where factors have just halved the noise, the outliers that it hid would pass for dozens of
+        # weak factors in the next round.
+        fell = (usual < before / 2) & (len(basis) > 0)
+        repaired = _repaired(Z, hidden, found, np.where(fell, CUT * usual, np.inf))
     return model._replace(spread=usual)
 
 
@@ -126,29 +124,23 @@ def _factors(Y: np.ndarray, rank: int | None) -> np.ndarray:
     return np.ascontiguousarray(directions[kept] * weights[:, None])
 
 
-def _repaired(Z: np.ndarray, hidden: np.ndarray, found: Residuals) -> np.ndarray:
-    """The rows with predictions in the cells set aside, less those that are odd all over."""
-    odd, seen = (found.aside & ~hidden).sum(axis=1), (~hidden).sum(axis=1)
-    sound = odd < np.maximum(CROWDED * seen, FEWEST_CROWDED)
-    repaired = np.where(found.aside, found.expected, Z)
-    return repaired[sound] if sound.mean() > 0.5 else repaired
+def _all_residuals(
+    model: Subspace, Z: np.ndarray, hidden: np.ndarray, workers: Workers
+) -> Residuals:
+    parts = workers.map(lambda rows: model.residuals(Z[rows], hidden[rows]), row_blocks(*Z.shape))
+    return Residuals(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def principal_axes(Y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' mean squares along their first principal directions, and those directions."""
-    n_rows, width = Y.shape
-    if min(n_rows, width) > SKETCH_FROM * count:
-        # A randomised range finder: its cost is linear in the table, where eigh's is cubic.
-        sketch = np.random.default_rng(0).standard_normal((width, count + 16)).astype(Y.dtype)
-        for _ in range(2):
-            sketch = Y.T @ np.linalg.qr(Y @ sketch)[0]
-        Y = sketch.T
-    tall = len(Y) >= width
-    values, vectors = np.linalg.eigh((Y.T @ Y if tall else Y @ Y.T).astype(np.float64))
-    values, vectors = np.maximum(values[::-1][:count], 1e-300), vectors[:, ::-1].T[:count]
-    if not tall:
-        vectors = np.linalg.qr((vectors @ Y).T)[0].T
-    return values / n_rows, vectors
+def _repaired(
+    Z: np.ndarray, hidden: np.ndarray, found: Residuals, cut: np.ndarray | float
+) -> np.ndarray:
+    """The rows with predictions in cells set aside or past `cut`, less those odd all over."""
+    unseen = np.count_nonzero(hidden, axis=1)
+    odd = np.count_nonzero(found.aside, axis=1) - unseen
+    sound = odd < np.maximum(CROWDED * (Z.shape[1] - unseen), FEWEST_CROWDED)
+    aside = found.aside | (np.abs(found.residual) > np.float32(cut))
+    repaired = np.where(aside, found.expected, Z)
+    return repaired[sound] if 0.5 < sound.mean() < 1 else repaired
 
 
 def _freedom(basis: np.ndarray) -> np.ndarray:
