@@ -39,15 +39,15 @@ def cluster(data: Path) -> Iterator[Row]:
     import dask.array as da
     from distributed import Client, LocalCluster, wait
 
-    X = gigabyte()
+    X, calls = gigabyte(), {"budget": 30, "most": 5}
     rs.decompose(X[:5000])
-    local = best_time(lambda: tuple(rs.decompose(X)), budget=6)
+    local = best_time(lambda: tuple(rs.decompose(X)), **calls)
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     with LocalCluster(**options, dashboard_address=None) as workers, Client(workers) as client:
         pieces = client.scatter(np.split(X, 8))
         spread = da.concatenate([da.from_delayed(p, (len(X) // 8, 200), float) for p in pieces])
         rs.decompose(spread[:5000])
-        remote = best_time(lambda: wait(client.persist(list(rs.decompose(spread)))), budget=8)
+        remote = best_time(lambda: wait(client.persist(list(rs.decompose(spread)))), **calls)
         error = np.abs(rs.decompose(spread).low_rank.compute() - rs.decompose(X).low_rank).max()
     measured = f"{remote / local:.2f}x the local time ({remote:.1f} s against {local:.1f} s)"
     yield Row("`decompose`, 1 GB on two Dask workers", measured, "1.5x", remote <= 1.5 * local)

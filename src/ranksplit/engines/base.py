@@ -8,8 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ranksplit.support.arrays import Array, to_host
+from ranksplit.support.arrays import Array, double, to_host
 from ranksplit.sweeps.block import Partials, Sweep
+
+_PLAIN = {float, int, bool, type(None)}
 
 
 class BaseEngine(ABC):
@@ -45,14 +47,14 @@ class BaseEngine(ABC):
 
     def place(self, values: np.ndarray) -> Array:
         """A floating-point host array at the blocks' precision, on their device."""
-        real = np.finfo(self.dtype).dtype
+        real = self.dtype.char.lower()
         return values.astype(self.dtype if values.dtype.kind == "c" else real, copy=False)
 
     def _placed(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return self.place(value) if value.dtype.kind in "fc" else value
         if isinstance(value, tuple):
-            items = [self._placed(item) for item in value]
+            items = [item if type(item) in _PLAIN else self._placed(item) for item in value]
             return value._make(items) if hasattr(value, "_make") else tuple(items)
         # A NumPy scalar would widen float32 blocks, and other libraries refuse it.
         return value.item() if isinstance(value, np.generic) else value
@@ -92,11 +94,7 @@ def _add(total: Partials, more: Partials) -> Partials:
 def _on_host(value: Any) -> Any:
     if isinstance(value, list):
         return [_on_host(item) for item in value]
-    if isinstance(value, int | float):
+    if type(value) in _PLAIN:
         return value
     array = to_host(value)
-    return (
-        array.astype(np.result_type(array, float), copy=False)
-        if array.dtype.kind in "fc"
-        else array
-    )
+    return double(array) if array.dtype.char in "fF" else array

@@ -2,7 +2,7 @@
 
 Each worker thread gets a share of the chunks, and keeps a thread engine for each in its own
 process, with the number of sweeps it has seen. A sweep is one task a share, with no dependencies,
-so the scheduler forgets it at once and the graph does not grow. A task that finds no state at the
+so the scheduler soon forgets it and the graph does not grow. A task that finds no state at the
 right count (its worker died, or the task is a retry) says so, and is sent again with the share's
 chunks and the log of all sweeps, from which it rebuilds the state.
 """
@@ -27,6 +27,7 @@ Log = list[tuple[Sweep, tuple[Any, ...]]]
 Chunks = list[tuple[int, Any]]  # Each chunk's first row, and its rows.
 Answer = tuple[str, dict[int, Partials]]  # The worker, and the sum over each unbroken run of rows.
 
+_RESULTS = ("dense", "projection")
 _HELD: dict[str, tuple[int, dict[int, ThreadEngine]]] = {}
 """On a worker: for each solve and share, the sweeps done so far and each chunk's engine."""
 
@@ -52,20 +53,23 @@ class ClusterEngine(BaseEngine):
         self._homes = [home for home, share in zip(threads, shares, strict=True) if share]
         self._shares = [share for share in shares if share]
         self._log: Log = []
+        self._tasks: list[Any] = []
         self._collected: dict[str, Array] = {}
 
     def __exit__(self, *error: object) -> None:
         with suppress(OSError, RuntimeError):  # The cluster itself may be what failed.
             self._client.run(_forget, self._name, on_error="ignore")
-        self._shares, self._log = [], []
+        self._shares, self._log, self._tasks = [], [], []
 
     def sweep_blocks(self, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
         self._log.append((sweep, inputs))
         numbers, answers = range(len(self._shares)), {}
         if len(self._log) > 1:
             step = _Parcel(self._log[-1:])
-            tasks = [self._submit(_next_sweep, at, len(self._log), step) for at in numbers]
-            answers = dict(enumerate(self._client.gather(tasks)))
+            # Releasing the last tasks any sooner would hold these back: the client spaces out
+            # its messages.
+            self._tasks = [self._submit(_next_sweep, at, len(self._log), step) for at in numbers]
+            answers = dict(enumerate(self._client.gather(self._tasks)))
         if lost := [at for at in numbers if answers.get(at) is None]:
             tasks = [self._submit(_replay, at, self._shares[at], _Parcel(self._log)) for at in lost]
             answers.update(zip(lost, self._client.gather(tasks), strict=True))
@@ -78,21 +82,19 @@ class ClusterEngine(BaseEngine):
     def collect(self, name: str) -> Array:
         """A lazy array of ordinary Dask results, which Dask recomputes if it loses them."""
         if not self._collected:
-            pieces: dict[str, dict[int, Any]] = {"dense": {}, "projection": {}}
+            pieces: dict[str, dict[int, Any]] = {kind: {} for kind in _RESULTS}
             for at, share in enumerate(self._shares):
                 exported = self._submit(_export, at, share, _Parcel(self._log))
                 for kind, futures in pieces.items():
                     futures |= {
                         row: self._submit(_pick, at, exported, kind, row) for row, _ in share
                     }
-            width = self._client.submit(np.shape, pieces["projection"][0]).result()[1]
-            for (kind, futures), columns in zip(
-                pieces.items(), (self.shape[1], width), strict=True
-            ):
-                distributed.wait(list(futures.values()))
-                shapes = {row: (height, columns) for row, height in self._heights.items()}
-                arrays = [da.from_delayed(futures[row], shapes[row], self.dtype) for row in shapes]
-                self._collected[kind] = da.concatenate(arrays)
+            shape = self._client.submit(np.shape, pieces["projection"][0])
+            distributed.wait([piece for futures in pieces.values() for piece in futures.values()])
+            widths = {"dense": self.shape[1], "projection": shape.result()[1]}
+            self._collected = {
+                kind: self._stacked(kind, pieces[kind], widths[kind]) for kind in _RESULTS
+            }
         return self._collected[name]
 
     def product(self, left: Array, right: Array) -> Array:
@@ -100,6 +102,11 @@ class ClusterEngine(BaseEngine):
         return da.blockwise(
             np.matmul, "ik", left, "ij", right, "jk", dtype=self.dtype, concatenate=True
         )
+
+    def _stacked(self, kind: str, pieces: dict[int, Any], width: int) -> Array:
+        name = f"{kind}-{self._name}"
+        graph = {(name, at, 0): pieces[row] for at, row in enumerate(self._heights)}
+        return da.Array(graph, name, (tuple(self._heights.values()), (width,)), self.dtype)
 
     def _share_out(self, chunks: Chunks, threads: list[str]) -> list[Chunks]:
         """Equal shares, in which a chunk stays on the worker that has it if there is room."""
@@ -166,8 +173,9 @@ def _export(key: str, chunks: Chunks, history: _Parcel) -> dict[str, dict[int, n
     if _HELD.get(key, (-1,))[0] != len(history.log):
         _replay(key, chunks, history)
     _, engines = _HELD.pop(key)
-    kinds = ("dense", "projection")
-    return {kind: {row: engine.collect(kind) for row, engine in engines.items()} for kind in kinds}
+    return {
+        kind: {row: engine.collect(kind) for row, engine in engines.items()} for kind in _RESULTS
+    }
 
 
 def _pick(key: str, exported: dict[str, dict[int, np.ndarray]], kind: str, row: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The engine for a matrix larger than memory: the thread engine, with its tiles kept on disk."""
+"""The engine for a matrix larger than memory: its tiles are kept on disk."""
 
 import os
 import shutil
@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.engines.threads import ThreadEngine, fill_tile
+from ranksplit.engines.tiles import TileEngine, fill_tile
 from ranksplit.support import disk
 from ranksplit.support.arrays import Array
 from ranksplit.support.errors import InputError, TooLargeError
 from ranksplit.support.files import PathLike
 from ranksplit.support.memory import size_text
-from ranksplit.support.threads import Workers
+from ranksplit.support.threads import worker_count
 from ranksplit.sweeps.block import Partials, Sweep
 
 _SPILLED = ("raw", "dense", "projection")
@@ -25,7 +25,7 @@ _TILES_IN_BUDGET = 24  # For each thread: its scratch tiles and temporaries take
 _COPIES_ON_DISK = 4  # The matrix, the state, L and S.
 
 
-class SpillEngine(ThreadEngine):
+class SpillEngine(TileEngine):
     """Copies the matrix into a scratch file tile by tile, and keeps each tile's state beside it.
 
     The files have no name, so nothing is left behind however the process ends. `source` is
@@ -42,13 +42,13 @@ class SpillEngine(ThreadEngine):
         budget: int,
         folder: PathLike | None,
     ) -> None:
-        self.shape, self.dtype = source.shape[::-1] if flipped else source.shape, dtype
-        self._start, self._order, self._folder = 0, "F" if flipped else "C", folder
-        self._workers, self._local = Workers(n_jobs), threading.local()
-        self._cut_into_tiles(1, budget / (_TILES_IN_BUDGET * self._workers.count))
+        shape, order = (source.shape[::-1], "F") if flipped else (source.shape, "C")
+        most_bytes = budget / (_TILES_IN_BUDGET * worker_count(n_jobs))
+        super().__init__(shape, dtype, order, n_jobs, most_bytes=most_bytes)
+        self._folder = folder
         _check_room(folder, _COPIES_ON_DISK * self.shape[0] * self.shape[1] * dtype.itemsize)
         self._files = {name: _Tiles(folder, self._tiles, self.shape[1], dtype) for name in _SPILLED}
-        self._states = [{} for _ in self._tiles]
+        self._states: list[dict[str, Array]] = [{} for _ in self._tiles]
         self._ingest(source, mask, budget)
 
     def __exit__(self, *error: object) -> None:

@@ -12,9 +12,9 @@ from ranksplit.io.matrices import read_matrix
 from ranksplit.jobs.common import Progress, Reporter, no_progress, write_summary
 from ranksplit.jobs.matrix import describe, solver_options
 from ranksplit.results.decomposition import Decomposition
-from ranksplit.support.arrays import row_medians
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike, output_folder
+from ranksplit.support.quantiles import row_medians
 
 if TYPE_CHECKING:
     from ranksplit.io.tables import ReadOptions

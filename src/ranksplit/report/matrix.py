@@ -9,8 +9,9 @@ from ranksplit.report.charts import Chart
 from ranksplit.report.page import Page, Picture
 from ranksplit.results import diagnosis
 from ranksplit.results.decomposition import Decomposition
-from ranksplit.support.arrays import Array, row_medians
+from ranksplit.support.arrays import Array
 from ranksplit.support.disk import thumbnail
+from ranksplit.support.quantiles import row_medians
 
 if TYPE_CHECKING:
     from ranksplit.jobs.matrix import MatrixRun

@@ -10,6 +10,7 @@ import numpy as np
 
 from ranksplit.support.arrays import Array, beside, namespace
 from ranksplit.support.frames import Labels
+from ranksplit.support.threads import single_threaded_blas
 
 
 @dataclass(eq=False)
@@ -46,10 +47,13 @@ class Parts:
         return self.multiply(_blanked(self.left, self.gaps[0]), right)
 
     def scores(self) -> Array:
-        return self._restored(_blanked(self.left, self.gaps[0]) @ _like(self.to_scores, self.left))
+        left = _blanked(self.left, self.gaps[0])
+        with single_threaded_blas():
+            return self._restored(left @ _like(self.to_scores, left))
 
     def components(self) -> Array:
-        return self._restored(_like(self.to_components, self.right) @ self.right)
+        with single_threaded_blas():
+            return self._restored(_like(self.to_components, self.right) @ self.right)
 
     def dressed(self, dense: Array) -> Array:
         """A dense part as the kind of thing that came in."""

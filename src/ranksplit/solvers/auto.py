@@ -19,7 +19,7 @@ from ranksplit.solvers import noise
 from ranksplit.solvers.descent import Descent
 from ranksplit.solvers.outcome import Outcome, conclude
 from ranksplit.solvers.ranks import RankRule
-from ranksplit.solvers.repair import repair
+from ranksplit.solvers.repair import Repairs, repair
 from ranksplit.solvers.survey import constant_lines, survey
 from ranksplit.solvers.whitening import Whitening
 from ranksplit.support import linalg
@@ -109,7 +109,7 @@ class Decomposer:
             d.follow(level, GARROTE, _SEARCH_WIDTH)
             moved, lowest = self._moved(), level < 1.3 * _SEARCH_WIDTH * max(d.sigma, floor)
             if floor < d.sigma < checkpoint:
-                checks = 2 if self._repair(last=False) else checks - 1
+                checks = 2 if self._repair(last=False).repaired else checks - 1
                 checkpoint = d.sigma / 10 if checks else 0.0
             if d.sigma < 0.8 * self.reviewed_at and self.ranks.weak_newcomer(floor):
                 self._reweigh()
@@ -135,8 +135,10 @@ class Decomposer:
         """At a standstill, act on any reason to go on."""
         if self.ranks.prune(self._floor()):
             return True
-        repaired, reweighed = self._repair(last=True), self._reweigh()
-        return repaired or reweighed or self.ranks.look_ahead(self._floor())
+        doubted, repaired = self._repair(last=True)
+        # Once most entries fit exactly, only a line that does not can call for other weights.
+        reweighed = (doubted > repaired or not self._exact()) and self._reweigh()
+        return repaired > 0 or reweighed or self.ranks.look_ahead(self._floor())
 
     def _stalled(self) -> bool:
         d = self.descent
@@ -198,18 +200,19 @@ class Decomposer:
             d.look(1)
         return ratio is not None
 
-    def _repair(self, *, last: bool) -> bool:
+    def _repair(self, *, last: bool) -> Repairs:
         d = self.descent
         # A line that merely lags, within the threshold, catches up by itself.
         level = max(3 * d.sigma, d.threshold.level, self._exact_level())
         # In a real scene a line of outliers is an object, which a refit would pull into L.
         if d.rank == 0 or self.ranks.textured(self._floor()):
-            return False
-        outliers = d.sums.outliers
-        if not repair(self.engine, self.facts, d.factors, level, outliers, self.rng, last=last):
-            return False
-        d.look(1)
-        return True
+            return Repairs()
+        done = repair(
+            self.engine, self.facts, d.factors, level, d.sums.outliers, self.rng, last=last
+        )
+        if done.repaired:
+            d.look(1)
+        return done
 
     def _moved(self) -> float:
         """How far E has just moved, in units of L's statistical error."""

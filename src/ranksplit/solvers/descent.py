@@ -28,6 +28,7 @@ _MOST_GAIN = 2.0  # Up to here neither side alone can amplify an error, whatever
 _SWING = 0.3  # L swings to and fro if two steps take it less far than this share of one.
 _DAMPING = 0.7  # What each swing leaves of the gain's excess over 1.
 _FORCED_RELAX = 1.4
+_NEAR = 0.7  # A singular value over this share of the threshold may yet cross it.
 
 
 class Descent:
@@ -120,7 +121,8 @@ class Descent:
 
     def _advance(self, new: Threshold, blend: Blend) -> None:
         factors, old, self.threshold = self.factors, self.threshold, new
-        probe = self.subspace.probe(self.subspace.size_for(factors.rank, self.cap))
+        quiet = len(self._earlier) == self.rank > 0 and self.next_value < _NEAR * self._level
+        probe = self.subspace.probe(self.subspace.size_for(factors.rank, self.cap, quiet=quiet))
         measured = self.engine.run(iteration.advance, factors, old, new, blend, probe)
         self.sums = Sums(*measured["sums"].tolist())
         self._measure(measured)

@@ -30,6 +30,7 @@ from ranksplit.sweeps.finish import Cut
 from ranksplit.sweeps.iteration import Filter, Probe
 
 _KEPT_SPARES = 16
+_NEAR = 0.8  # A singular value over this share of the threshold may yet cross it.
 _GRAM_PREFERENCE = 1.3  # The Gram route is exact, which is worth this much more work.
 
 
@@ -52,6 +53,7 @@ class PrincipalComponentPursuit:
         rho, tol = settings.rho, settings.tol
         self.schedule = Balanced(tol) if rho is None else Fixed(rho, tol)
         self.values = np.empty(0)  # The singular values of L.
+        self.quiet = False
 
     def steps(self) -> Iterator[tuple[Step, bool]]:
         mu = self._first_penalty()
@@ -115,7 +117,7 @@ class PrincipalComponentPursuit:
     def _probe(self, mu: float) -> Probe:
         """Z's Gram matrix where that is cheaper than a subspace step, and accurate enough."""
         (m, n), rank = self.engine.shape, len(self.values)
-        size = self.subspace.size_for(rank, self.settings.max_rank)
+        size = self.subspace.size_for(rank, self.settings.max_rank, quiet=self.quiet)
         top = self.values[0] if rank else self.facts.magnitude * math.sqrt(m * n)
         resolution = 1 / (mu * top) ** 2  # The threshold against the top, both squared.
         gram_cost = m * n * (n + min(4 * rank, 2 * n)) + 40 * n**3
@@ -131,7 +133,9 @@ class PrincipalComponentPursuit:
         else:
             spectrum = self.subspace.update(measured)
             values = spectrum.values
+        near = int(np.count_nonzero(values > _NEAR / mu))
         values = values[values > 1 / mu][: self.settings.max_rank]
+        self.quiet = near == len(values) == len(self.values) > 0
         self.values = values - 1 / mu
         self.low_rank: Factors | Filter
         if probe.basis is not None:

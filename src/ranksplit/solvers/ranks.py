@@ -121,4 +121,4 @@ class RankRule:
         """The least for a newcomer under caution: lower if it is a visible part of L."""
         d = self.descent
         line, visible = d.target_noise * math.sqrt(self.shape[0]), _VISIBLE * d.values[:1].sum()
-        return float(np.clip(visible, _STRONG * line, 2 * _STRONG * line))
+        return min(max(float(visible), _STRONG * line), 2 * _STRONG * line)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,13 @@ _MOST_FITS = 80
 _HARMLESS = 0.01  # The share of the rows that may lag while the search goes on.
 
 
+class Repairs(NamedTuple):
+    """How many lines were in doubt, and how many of them now fit better."""
+
+    doubted: int = 0
+    repaired: int = 0
+
+
 def repair(
     engine: Engine,
     facts: Survey,
@@ -25,8 +33,8 @@ def repair(
     rng: np.random.Generator,
     *,
     last: bool,
-) -> int:
-    """Refit the lines with far more outliers, or far fewer inliers, than most. Returns how many.
+) -> Repairs:
+    """Refit the lines with far more outliers, or far fewer inliers, than most.
 
     A few such rows do the others no harm, so they wait for the `last` call.
     """
@@ -42,15 +50,16 @@ def repair(
         exact_fits = _exact_fits(factors.right, rng)
         repaired = engine.run(sweeps.refit_rows, factors, level, exact_fits)["repaired"]
     chosen = doubt(m).falls_on(Tally(facts.observed_by_column, marked["inliers"]), m)
+    doubted = marked["doubted"] + int(chosen.sum())
     if not chosen.any():
-        return repaired
+        return Repairs(doubted, repaired)
     rows, columns = sampled_rows(engine, facts), np.flatnonzero(chosen)
     then = functools.partial(sweeps.refit_columns, level=level)
     refit = engine.run(sweeps.sample_columns, factors, rows, columns, then=then)
     chosen[columns] = refit["better"]
     if chosen.any():
         engine.run(sweeps.reset_columns, factors, chosen, refit["fit"][refit["better"]])
-    return repaired + int(chosen.sum())
+    return Repairs(doubted, repaired + int(chosen.sum()))
 
 
 def _exact_fits(basis: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from ranksplit.sweeps.block import Engine, Factors, Partials
 from ranksplit.sweeps.iteration import Probe, look_plainly
 
 _SPARE = 10  # Vectors tracked beyond the rank, to see what lies just under the threshold.
+_FEW_SPARE = 3  # Enough to notice a newcomer, while none is near.
 _MOST_STEPS = 8
 
 
@@ -39,10 +40,15 @@ class Subspace:
         self.basis = linalg.with_random_rows(self.basis, min(size, self._width), self._rng)
         return Probe(np.ascontiguousarray(adjoint(self.basis)))
 
-    def size_for(self, rank: int, most: int, *, fresh: bool = False) -> int:
-        """How many vectors the next step needs, now that `rank` of them passed the threshold."""
+    def size_for(self, rank: int, most: int, *, fresh: bool = False, quiet: bool = False) -> int:
+        """How many vectors the next step needs, now that `rank` of them passed the threshold.
+
+        `quiet` says that the rank is steady, and that no other vector comes near the threshold.
+        """
         spare = min(max(_SPARE, rank // 8), max(min(4, self._width // 6), self._width // 16, 2))
         known = len(self.basis)
+        if quiet and rank < known:
+            return min(known, rank + _FEW_SPARE)
         if fresh or known == 0:
             size = min(
                 self._width // (4 if self._width < 24 else 7), max(20, min(64, self._width // 16))

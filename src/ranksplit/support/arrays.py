@@ -23,6 +23,8 @@ def namespace(array: Array) -> Any:
 
 def to_host(array: Array) -> np.ndarray:
     """A NumPy array with the same values, from whichever device holds them."""
+    if type(array) is np.ndarray:
+        return array
     if array_api_compat.is_torch_array(array):
         return array.numpy(force=True)
     if array_api_compat.is_cupy_array(array):
@@ -62,24 +64,3 @@ def count_true(marks: Array, axis: int) -> Array:
         # NumPy's own count widens every mark to 64 bits, which takes several times as long.
         return marks.view(np.uint8).sum(axis=axis, dtype=np.uint16).astype(np.intp)
     return namespace(marks).count_nonzero(marks, axis=axis)
-
-
-def row_medians(values: Array) -> Array:
-    """The (lower) median of each row's finite entries, and 0 for a row that has none."""
-    xp = namespace(values)
-    if is_complex(values):
-        parts = [row_medians(part) for part in (xp.real(values), xp.imag(values))]
-        return xp.astype(parts[0], values.dtype) + 1j * xp.astype(parts[1], values.dtype)
-    return row_quantiles(values, (2,))[0]
-
-
-def row_quantiles(values: Array, parts: tuple[int, ...]) -> list[Array]:
-    """For each p in `parts`, the value 1/p of the way up each row's finite entries, or 0."""
-    xp = namespace(values)
-    finite = xp.isfinite(values)
-    count = count_true(finite, 1)
-    values = values if xp.all(finite) else xp.where(finite, values, xp.inf)
-    ordered = xp.sort(values, axis=1, stable=False)
-    last = xp.clip(count - 1, 0, None)[:, None]
-    picked = (xp.take_along_axis(ordered, last // part, axis=1)[:, 0] for part in parts)
-    return [xp.where(count > 0, quantile, 0.0) for quantile in picked]

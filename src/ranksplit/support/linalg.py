@@ -1,5 +1,9 @@
 """Small dense algebra on the host, in 64-bit precision."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
@@ -7,6 +11,12 @@ from ranksplit.support.arrays import adjoint
 
 # Singular values taken from a Gram matrix keep half their digits: about eight down to this ratio.
 _GRAM_RANGE = 1e-4
+
+
+@functools.cache
+def _lapack(name: str, dtype: np.dtype) -> Callable[..., Any]:
+    """A bare LAPACK routine. On small matrices, its wrappers take longer than it does."""
+    return scipy.linalg.get_lapack_funcs(name, dtype=dtype)
 
 
 def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -25,9 +35,8 @@ def wide_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     values, turn = gram_spectrum(matrix @ adjoint(matrix))
     if not len(values) or values[-1] > _GRAM_RANGE * values[0]:
         return adjoint(turn), values, (turn / values[:, None]) @ matrix
-    basis, triangle = scipy.linalg.qr(adjoint(matrix), mode="economic", check_finite=False)
-    left, values, right = svd(adjoint(triangle))
-    return left, values, right @ adjoint(basis)
+    right, values, left = svd(adjoint(matrix))
+    return adjoint(left), values, adjoint(right)
 
 
 def orthonormal_mix(gram: np.ndarray, eps: float) -> np.ndarray:
@@ -37,16 +46,16 @@ def orthonormal_mix(gram: np.ndarray, eps: float) -> np.ndarray:
     of zeros, and ends before the first that depends on earlier ones, so it may be narrow.
     """
     lengths = np.sqrt(gram.diagonal().real)
-    used = np.flatnonzero(lengths)
+    used = lengths.nonzero()[0]
     if not len(used):
         return np.zeros((len(gram), 0), gram.dtype)
-    potrf, trtri = scipy.linalg.get_lapack_funcs(("potrf", "trtri"), (gram,))
-    scaled = gram if len(used) == len(gram) else gram[np.ix_(used, used)]
-    factor, failed_at = potrf(scaled / np.outer(lengths[used], lengths[used]))
-    pivots = factor.diagonal().real[: failed_at - 1 if failed_at else None]
-    rank = int(np.argmax(np.append(pivots, 0) < eps**0.3))
+    if len(used) < len(gram):
+        return np.eye(len(gram))[:, used] @ orthonormal_mix(gram[np.ix_(used, used)], eps)
+    factor, failed_at = _lapack("potrf", gram.dtype)(gram / lengths / lengths[:, None])
+    pivots = factor.diagonal().real[: failed_at - 1 if failed_at else None].tolist()
+    rank = next((at for at, pivot in enumerate(pivots) if pivot < eps**0.3), len(pivots))
     mix = np.zeros((len(gram), rank), gram.dtype)
-    mix[used[:rank]] = trtri(factor[:rank, :rank])[0] / lengths[used[:rank], None]
+    mix[:rank] = _lapack("trtri", gram.dtype)(factor[:rank, :rank])[0] / lengths[:rank, None]
     return mix
 
 

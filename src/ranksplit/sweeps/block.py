@@ -73,10 +73,18 @@ class Block:
         out = self.room("product")
         return np.abs(np.subtract(one, other, out=out), out=out)
 
-    def own(self, rows: np.ndarray) -> Array:
-        """Those of the sorted row numbers that fall in this block, counted from its start."""
-        first, last = np.searchsorted(rows, (self.start, self.stop))
-        return beside(rows[first:last] - self.start, self.raw)
+    def own(self, rows: np.ndarray) -> slice:
+        """The stretch of the sorted row numbers that falls in this block."""
+        return slice(*rows.searchsorted((self.start, self.stop)).tolist())
+
+    def marks(self, rows: np.ndarray) -> Array:
+        """A mask of this block's rows among the sorted ones.
+
+        `take` would first copy a whole tile that is in Fortran order, or not aligned.
+        """
+        marks = np.zeros(self.raw.shape[0], bool)
+        marks[rows[self.own(rows)] - self.start] = True
+        return beside(marks, self.raw)
 
 
 class Factors(NamedTuple):

@@ -11,16 +11,8 @@ import numpy as np
 
 from ranksplit.kernels.portable import residual
 from ranksplit.kernels.rules import Tally
-from ranksplit.support.arrays import (
-    Array,
-    adjoint,
-    beside,
-    count_true,
-    double,
-    namespace,
-    row_medians,
-    to_host,
-)
+from ranksplit.support.arrays import Array, adjoint, beside, count_true, double, namespace, to_host
+from ranksplit.support.quantiles import row_medians
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 _BATCH_ENTRIES = 1 << 17
@@ -79,12 +71,9 @@ def sample_columns(
     block: Block, factors: Factors, rows: np.ndarray, columns: np.ndarray
 ) -> Partials:
     """X and E at some rows and columns, with those rows of L's left factor."""
-    xp, own, across = namespace(block.raw), block.own(rows), beside(columns, block.raw)
-    x, e = (
-        xp.take(xp.take(a, own, axis=0), across, axis=1)
-        for a in (block.values(), block.state["dense"])
-    )
-    return {"x": [x], "e": [e], "left": [xp.take(factors.left(block), own, axis=0)]}
+    xp, picked, across = namespace(block.raw), block.marks(rows), beside(columns, block.raw)
+    x, e = (xp.take(a[picked], across, axis=1) for a in (block.values(), block.state["dense"]))
+    return {"x": [x], "e": [e], "left": [factors.left(block)[picked]]}
 
 
 def refit_columns(total: Partials, level: float) -> Partials:

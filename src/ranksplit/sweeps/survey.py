@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from ranksplit.support.arrays import (
-    Array,
-    beside,
-    count_true,
-    namespace,
-    row_medians,
-    row_quantiles,
-    to_host,
-)
+from ranksplit.support.arrays import Array, beside, count_true, namespace, to_host
+from ranksplit.support.quantiles import row_medians, row_quantiles
 from ranksplit.sweeps.block import Block, Factors, Partials
 
 
@@ -67,9 +60,9 @@ def describe_rows(block: Block, columns: np.ndarray, residual: bool) -> Partials
 
 def sample_rows(block: Block, rows: np.ndarray, residual: bool) -> Partials:
     """Some rows of X, or of X - E."""
-    xp, own = namespace(block.raw), block.own(rows)
-    lines = xp.take(block.values(), own, axis=0)
-    return {"rows": [lines - xp.take(block.state["dense"], own, axis=0) if residual else lines]}
+    picked = block.marks(rows)
+    lines = block.values()[picked]
+    return {"rows": [lines - block.state["dense"][picked] if residual else lines]}
 
 
 def describe_columns(total: Partials, residual: bool) -> Partials:
@@ -99,7 +92,7 @@ def describe(lines: Array, residual: bool) -> Partials:
         lines = np.ascontiguousarray(lines)  # Sorting is vectorised along contiguous rows only.
     count = count_true(xp.isfinite(lines), 1)
     if residual:
-        median, quartile = row_quantiles(xp.abs(lines), (2, 4))
+        median, quartile = xp.unstack(row_quantiles(xp.abs(lines), 0.5, 0.25))
         return {"count": count, "deviation": median, "quartile": quartile}
     centre = row_medians(lines)
     away = xp.abs(lines - centre[:, None])
@@ -123,5 +116,5 @@ def reweigh(block: Block, by_row: Array | None, by_column: Array | None, state: 
 
 
 def _own_entries(block: Block, rows: np.ndarray, columns: np.ndarray) -> tuple[Array, Array]:
-    first, last = np.searchsorted(rows, (block.start, block.stop))
-    return block.own(rows), beside(columns[first:last], block.raw)
+    own = block.own(rows)
+    return beside(rows[own] - block.start, block.raw), beside(columns[own], block.raw)
