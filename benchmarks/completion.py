@@ -1,5 +1,6 @@
 """Completion: gaps in metro flows, planted ratings, fake raters, and ten million ratings."""
 
+import itertools
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -10,10 +11,12 @@ import scipy.sparse as sp
 
 import ranksplit as rs
 from benchmarks.harness import Row, best_time, peak_memory
+from ranksplit.datasets.ratings import Profile, planted_ratings
 
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 GAP_TARGETS = {"cells": 30, "days": 33, "spikes": 36}
+_STEPS_A_DAY = 108
 KINDS_OF_RATINGS = {
     "film-like": {},
     "rated at random": {"selection": 0.0},
@@ -42,9 +45,27 @@ def gaps(data: Path) -> Iterator[Row]:
         )
 
 
-def ratings(_: Path) -> Iterator[Row]:
-    from ranksplit.datasets.ratings import planted_ratings
+def gaps_redrawn(data: Path) -> Iterator[Row]:
+    """The flows of "days", with other draws of the two in five station-days that are hidden."""
+    from sklearn.impute import KNNImputer
 
+    with np.load(data / "gaps" / "metro-days.npz") as file:
+        truth = file["truth"]
+    figures = []
+    for seed in range(1, 9):
+        days = np.random.default_rng(seed).random((len(truth) // _STEPS_A_DAY, truth.shape[1]))
+        X = np.where(days.repeat(_STEPS_A_DAY, axis=0) < 0.4, np.nan, truth)
+        scored = np.isnan(X) & ~np.isnan(truth)
+        fills = rs.complete(X, ordered=True).filled, KNNImputer().fit_transform(X)
+        figures.append([_rmse(filled[scored], truth[scored]) for filled in fills])
+    ours, peer = np.array(figures).T
+    measured = "median {:.1f}, from {:.1f} to {:.1f}".format(*np.quantile(ours, [0.5, 0, 1]))
+    yield Row("8 draws: RMSE", measured, "at most 33 in each", ours.max() <= GAP_TARGETS["days"])
+    measured = f"{min(ours / peer):.2f}x to {max(ours / peer):.2f}x"
+    yield Row("8 draws: RMSE over KNNImputer's", measured, "under 1x", bool((ours < peer).all()))
+
+
+def ratings(_: Path) -> Iterator[Row]:
     for name, keywords in KINDS_OF_RATINGS.items():
         data = planted_ratings(**keywords, random_state=11)
         pairs, stars = data.test.coords, data.test.data
@@ -54,21 +75,20 @@ def ratings(_: Path) -> Iterator[Row]:
 
 
 def fakes(_: Path) -> Iterator[Row]:
-    from ranksplit.datasets.ratings import planted_ratings
-
     data = planted_ratings(random_state=11)
     ours, peer = rs.complete(data.train).predict, _ridge_als(data.train, 5, 10)
-    for profile in ("random", "average", "bandwagon"):
+    profiles: tuple[Profile, ...] = ("random", "average", "bandwagon")
+    for profile, targets in itertools.product(profiles, (5, 2, 1)):
         for nuke in (False, True):
-            attacked = data.attacked(profile=profile, nuke=nuke)
+            attacked = data.attacked(n_targets=targets, profile=profile, nuke=nuke)
             users = np.arange(data.train.shape[0])
-            pairs = users.repeat(5), np.tile(attacked.targets, len(users))
+            pairs = users.repeat(targets), np.tile(attacked.targets, len(users))
             c = rs.complete(attacked.train)
             moved = abs(np.mean(c.predict(*pairs) - ours(*pairs)))
             peer_moved = abs(np.mean(_ridge_als(attacked.train, 5, 10)(*pairs) - peer(*pairs)))
             caught = np.isin(c.fake_users, attacked.fake_users)
             yield Row(
-                f"3% fake users, {profile} {'nuke' if nuke else 'push'}",
+                f"3% fake users, {profile} {'nuke' if nuke else 'push'} of {targets}",
                 f"{moved:.3f} stars (ALS {peer_moved:.2f}); {caught.sum()} of "
                 f"{len(attacked.fake_users)} named, {(~caught).sum()} wrongly",
                 "under 0.2, group named",
@@ -184,6 +204,7 @@ def _ridge_als(train: sp.coo_array, rank: int, ridge: float) -> Predictor:
 
 SUITES = {
     "gaps": gaps,
+    "gaps-redrawn": gaps_redrawn,
     "ratings": ratings,
     "fakes": fakes,
     "ratings-scale": ratings_scale,

@@ -7,8 +7,11 @@ import scipy.sparse as sp
 import ranksplit as rs
 from ranksplit.completion import complete_ratings
 from ranksplit.completion.fakes import find_fake_groups
+from ranksplit.completion.ids import Ids
+from ranksplit.completion.ranking import best_columns
 from ranksplit.completion.scale import Scale
 from ranksplit.datasets.ratings import planted_ratings
+from ranksplit.support.threads import Workers
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,8 @@ def ridge_als(train, rank, ridge):
 
 
 def groups_in(ratings):
-    return find_fake_groups(ratings.tocsr(), Scale.of(ratings.data))
+    with Workers(2) as workers:
+        return find_fake_groups(ratings.tocsr(), Scale.of(ratings.data), workers)
 
 
 @pytest.mark.parametrize("selection", [0.0, 1.0])
@@ -71,6 +75,24 @@ def test_fake_groups_are_named_and_move_nothing(data, clean, profile, nuke):
     pairs = np.arange(600)[:, None], attacked.targets
     assert np.abs(c.predict(*pairs) - clean.predict(*pairs)).mean() < 0.02
     assert c.outliers[attacked.fake_users].nnz == attacked.train.nnz - data.train.nnz
+
+
+@pytest.mark.parametrize("nuke", [False, True])
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_a_group_with_one_or_two_targets_is_found_by_its_padding(data, n_targets, nuke):
+    attacked = data.attacked(n_targets=n_targets, nuke=nuke)
+    (group,) = groups_in(attacked.train)
+    assert group.users.tolist() == attacked.fake_users.tolist()
+    assert group.items.tolist() == attacked.targets.tolist()
+
+
+def test_fans_of_a_niche_who_all_love_one_item_are_honest(data):
+    rng, table = np.random.default_rng(0), data.train.toarray()
+    niche = np.argsort((table > 0).sum(axis=0))[:120]
+    fans = np.zeros((25, table.shape[1]))
+    fans[:, niche] = rng.integers(2, 5, (25, 120)) * (rng.random((25, 120)) < 0.3)
+    fans[:, data.attacked(n_targets=1).targets] = 5
+    assert groups_in(sp.coo_array(np.vstack([table, fans]))) == []
 
 
 def test_two_groups_are_told_apart(data):
@@ -147,6 +169,32 @@ def test_top_items_are_the_best_unrated_ones(data, clean):
     predicted[data.train.col[data.train.row == 8]] = -np.inf
     np.testing.assert_allclose(best.ratings[5:], np.sort(predicted)[::-1][:5])
     assert len(clean.top_items(8, 10_000).items) == np.isfinite(predicted).sum()
+
+
+@pytest.mark.parametrize(("width", "n"), [(1, 1), (7, 7), (300, 3), (1000, 10), (1000, 400)])
+def test_ranking_agrees_with_a_full_sort(width, n):
+    rng = np.random.default_rng(width)
+    merits = rng.standard_normal((9, width)).round(1)
+    merits[rng.random(merits.shape) < np.linspace(0, 1, 9)[:, None]] = -np.inf
+    rows, columns = best_columns(merits, n)
+    for row, line in enumerate(merits):
+        order = np.argsort(-line, kind="stable")[:n]
+        assert columns[rows == row].tolist() == order[np.isfinite(line[order])].tolist()
+
+
+def test_top_items_do_not_depend_on_the_blocks(clean, monkeypatch):
+    users = [5, 10_000, 599, 0, 5]
+    together = clean.top_items(users, 4)
+    monkeypatch.setattr("ranksplit.completion.result._BLOCK_CELLS", 1000)
+    np.testing.assert_array_equal(clean.top_items(users, 4), together)
+    assert not len(clean.top_items([]).items)
+
+
+@pytest.mark.parametrize("names", [[0, 3, 9], [-4, 3, 9], [2, 3, 10**12]])
+def test_ids_are_found_however_they_are_spread(names):
+    ids, positions = Ids.collect("user", names[::-1])
+    assert positions.tolist() == [2, 1, 0]
+    assert ids.positions([names[2], -1, 1, 10, 10**15, 3]).tolist() == [2, -1, -1, -1, -1, 1]
 
 
 def test_a_mostly_empty_table_of_stars_is_ratings(data, clean):

@@ -1,6 +1,7 @@
 """What a fit leaves behind: something that predicts any entry, and the record of its choices."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,11 @@ class Product:
 
     def merits(self, rows: np.ndarray) -> np.ndarray:
         """Whole rows of numbers that rank as the ratings do, even beyond the bounds."""
-        return self.users[self.user_slots[rows]] @ self.items.take(self.item_slots[:-1], axis=0).T
+        return self.users[self.user_slots[rows]] @ self._by_item
+
+    @cached_property
+    def _by_item(self) -> np.ndarray:
+        return np.ascontiguousarray(self.items.take(self.item_slots[:-1], axis=0).T)
 
     @property
     def cells(self) -> np.ndarray:
@@ -62,7 +67,7 @@ class Product:
     def _rescale(self, products: np.ndarray) -> np.ndarray:
         products *= self.unit
         products += self.offset
-        return products.clip(*self.bounds, out=products)
+        return products.clip(self.bounds[0], self.bounds[1], out=products)
 
 
 @dataclass(frozen=True)

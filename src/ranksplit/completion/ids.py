@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from ranksplit.support.errors import InputError
 
+_SPARSEST = 32  # Numbers an id. Denser ids are looked up in a table, and not searched for.
+
 
 @dataclass(frozen=True)
 class Ids:
@@ -30,8 +32,11 @@ class Ids:
         # Polars finds distinct values by hashing, which on text is many times faster than a sort.
         series = pl.Series(ids)
         names = series.unique().sort()
+        found = cls(what, len(names), _plain(what, names))
+        if found._table is not None:
+            return found, found.positions(ids)
         positions = series.replace_strict(names, pl.Series(np.arange(len(names), dtype=np.int32)))
-        return cls(what, len(names), _plain(what, names)), positions.to_numpy()
+        return found, positions.to_numpy()
 
     def positions(self, ids: ArrayLike) -> np.ndarray:
         """Each id's position, or -1 for one that is unknown."""
@@ -39,10 +44,15 @@ class Ids:
         if not given.size:
             return np.empty(given.shape, np.intp)
         if self.names is None:
-            if given.dtype.kind not in "iuf" or (given < 0).any() or (given % 1 != 0).any():
+            whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and not (given % 1).any())
+            if not whole or given.min() < 0:
                 raise InputError(f"The {self.what}s must be positions: whole numbers from 0.")
+            if given.max() < self.count:
+                return given.astype(np.intp, copy=False)
             positions = np.minimum(given, np.int64(self.count)).astype(np.intp)
             return np.where(positions < self.count, positions, -1)
+        if given.dtype.kind == "i" and (table := self._table) is not None:
+            return np.where(given < 0, -1, table.take(given, mode="clip"))
         names = self.names
         if (given.dtype.kind == "U") != (names.dtype.kind == "U"):
             given, names = given.astype(str), names.astype(str)
@@ -52,6 +62,18 @@ class Ids:
 
     def __getitem__(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.names is None else self.names[positions]
+
+    @cached_property
+    def _table(self) -> np.ndarray | None:
+        """For small whole ids, each number's position; the last entry stands for all beyond."""
+        names = self.names
+        if names is None or names.dtype.kind != "i" or not names.size:
+            return None
+        if names.min() < 0 or names.max() > _SPARSEST * self.count:
+            return None
+        table = np.full(int(names.max()) + 2, -1, np.int32)
+        table[names] = np.arange(self.count)
+        return table
 
     @cached_property
     def _order(self) -> np.ndarray:

@@ -28,6 +28,15 @@ def as_ratings(matrix: Any) -> sp.csr_array:
     """A private canonical copy of a sparse matrix's stored entries."""
     if matrix.ndim != 2:
         raise InputError(f"X must have rows and columns, but its shape is {matrix.shape}.")
+    if (
+        matrix.format == "csr"
+        and matrix.has_canonical_format
+        and _is_within_limits(matrix.nnz, matrix.shape)
+    ):
+        values = _real(matrix.data)
+        if len(values) and np.isfinite(values).all():
+            places = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+            return sp.csr_array((values, *places), matrix.shape)
     listed = matrix.tocoo(copy=False)
     return gather_ratings(listed.row, listed.col, listed.data, matrix.shape)
 
@@ -42,7 +51,7 @@ def gather_ratings(
             f"There are {rows.size:,} users, {cols.size:,} items and {values.size:,} ratings; "
             "give one of each for every rating."
         )
-    if len(values) > _MOST_STORED or max(shape) > _LONGEST_SIDE:
+    if not _is_within_limits(len(values), shape):
         raise InputError(
             f"The limits are {_MOST_STORED:,} ratings and {_LONGEST_SIDE:,} rows or columns. If "
             "the positions are really ids, pass them to complete_ratings."
@@ -55,6 +64,10 @@ def gather_ratings(
     if observed.nnz < len(values):  # SciPy has added up the repeats.
         observed.data /= sp.csr_array((np.ones_like(values), places), shape).data
     return observed
+
+
+def _is_within_limits(count: int, shape: tuple[int, int]) -> bool:
+    return count <= _MOST_STORED and max(shape) <= _LONGEST_SIDE
 
 
 def _real(values: ArrayLike) -> np.ndarray:

@@ -22,7 +22,7 @@ def pattern_features(ratings: sp.csr_array, seed: int) -> tuple[np.ndarray, np.n
     weights = user_scale.astype(np.float32).repeat(per_user)
     weights *= item_scale.astype(np.float32)[ratings.indices]
     pattern = sp.csr_array((weights, ratings.indices, ratings.indptr), ratings.shape)
-    of_items = leading_directions(pattern, _PATTERNS, seed)[1]
+    of_items = leading_directions(pattern, _PATTERNS, seed)[1].astype(np.float32)
     of_users = pattern @ of_items
     return _orthonormal(per_user, of_users), _orthonormal(per_item, pattern.T @ of_users)
 

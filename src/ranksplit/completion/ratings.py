@@ -1,6 +1,7 @@
 """Completion of sparse ratings: leave out fake groups, tune on a split, then fit everything."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,7 +22,7 @@ _LEAST_NOISE = 1e-3  # Spreads; on exact data, smaller errors are the fit's own.
 def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
     """Fit the stored entries of `observed`, which are finite and in canonical order."""
     scale = Scale.of(observed.data)
-    groups = find_fake_groups(observed, scale)
+    groups = find_fake_groups(observed, scale, search.workers)
     per_user = np.diff(observed.indptr)
     fake = np.zeros(len(per_user), bool)
     for group in groups:
@@ -71,8 +72,12 @@ def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
 
 def _fit(ratings: Ratings, search: Search) -> tuple[TasteModel, np.ndarray]:
     """The final model, and the validation errors (none if there were too few ratings to split)."""
-    everything = ratings.by_user
-    features = pattern_features(everything, search.seed)
+    everything, chosen = ratings.by_user, search.hold_out(ratings.by_user.nnz)
+    preparations: list[Any] = [
+        partial(pattern_features, everything, search.seed),
+        partial(ratings.without, chosen),
+    ]
+    features, train = search.workers.map(lambda prepare: prepare(), preparations)
 
     def start(data: Ratings, rank: int) -> TasteModel:
         return TasteModel(data, rank, search.workers, search.seed, features)
@@ -81,15 +86,12 @@ def _fit(ratings: Ratings, search: Search) -> tuple[TasteModel, np.ndarray]:
         rows = everything.indptr.searchsorted(positions, "right") - 1
         return Entries(rows, everything.indices[positions], everything.data[positions])
 
-    if not len(chosen := search.hold_out(everything.nnz)):
+    if not len(chosen):
         model = start(ratings, search.first_rank())
         search.settle(model, ratings, entries(np.arange(everything.nnz)))
         return model, np.empty(0)
 
     held = entries(chosen)
-    data, indices = (np.delete(a, chosen) for a in (everything.data, everything.indices))
-    starts = everything.indptr - chosen.searchsorted(everything.indptr)
-    train = Ratings(sp.csr_array((data, indices, starts), everything.shape), ratings.robust)
     model, errors = search.tune(partial(start, train), train, held, most=min(everything.shape))
     rank, strength = model.rank, model.strength
     if len(chosen) >= _TELLING_SHARE * everything.nnz:

@@ -13,11 +13,13 @@ from ranksplit.api.options import whole
 from ranksplit.completion.estimates import Fit, Grid, Product
 from ranksplit.completion.fakes import FakeGroup
 from ranksplit.completion.ids import Ids
+from ranksplit.completion.ranking import best_columns
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike
 from ranksplit.support.frames import Labels
 from ranksplit.support.memory import require_memory
+from ranksplit.support.threads import Workers
 
 _BLOCK_CELLS = 2**20  # Predictions held at once while ranking items.
 
@@ -128,30 +130,36 @@ class Completion:
         if isinstance(self.fit.estimate, Grid) and (j < 0).any():
             raise InputError(f"The table has only {self.items.count} columns.")
         try:
-            i, j = np.broadcast_arrays(i, j)
+            i, j = (i, j) if i.shape == j.shape else np.broadcast_arrays(i, j)
         except ValueError:
             raise InputError(f"Rows of shape {i.shape} do not pair with {j.shape}.") from None
         return self._at(i.ravel(), j.ravel()).reshape(i.shape)[()]
 
-    def top_items(self, users: ArrayLike, n: int = 10) -> Recommendations:
+    def top_items(
+        self, users: ArrayLike, n: int = 10, *, n_jobs: int | None = None
+    ) -> Recommendations:
         """For one user or for each of several, the `n` best items that they have not rated."""
         whole("n", n, 1)
         asked = np.asarray(users).ravel()
         positions, n = self.users.positions(asked), min(n, self.items.count)
-        estimate, rated = self.fit.estimate, self.stored
-        unknown = np.flatnonzero(np.bincount(rated.indices, minlength=self.items.count) == 0)
-        best, usable = np.empty((len(asked), n), np.intp), np.empty((len(asked), n), bool)
-        size = max(1, _BLOCK_CELLS // self.items.count)
-        for part in (slice(start, start + size) for start in range(0, len(asked), size)):
-            rows = positions[part]
-            cost, known = -estimate.merits(rows), np.flatnonzero(rows >= 0)
-            seen = rated[rows[known]].tocoo()
-            cost[known[seen.row], seen.col] = cost[:, unknown] = np.inf
-            top = np.argpartition(cost, n - 1, axis=1)[:, :n]
-            costs = np.take_along_axis(cost, top, axis=1)
-            best[part] = np.take_along_axis(top, np.lexsort((top, costs)), axis=1)
-            usable[part] = np.sort(costs, axis=1) < np.inf
-        who, what = np.nonzero(usable)[0], best[usable]
+        starts, rated = self.stored.indptr, self.stored.indices
+        unrated, size = self._unrated_items, max(1, _BLOCK_CELLS // self.items.count)
+
+        def rank(first: int) -> tuple[np.ndarray, np.ndarray]:
+            rows = positions[first : first + size]
+            merits = self.fit.estimate.merits(rows)
+            counts = np.where(rows < 0, 0, starts[rows + 1] - starts[rows])
+            entries = np.arange(counts.sum()) + (starts[rows + 1] - counts.cumsum()).repeat(counts)
+            merits[np.arange(len(rows)).repeat(counts), rated[entries]] = -np.inf
+            merits[:, unrated] = -np.inf
+            who, what = best_columns(merits, n)
+            return first + who, what
+
+        if len(asked) <= size:
+            who, what = rank(0)
+        else:
+            with Workers(n_jobs) as workers:
+                who, what = np.hstack(workers.map(rank, range(0, len(asked), size)))
         return Recommendations(asked[who], self.items[what], self._at(positions[who], what))
 
     def suspects(self) -> Suspects:
@@ -179,7 +187,8 @@ class Completion:
         """Write the model and the observed entries. A frame's labels are not kept."""
         fit, stored = self.fit, self.stored
         arrays = {"data": stored.data, "indices": stored.indices, "indptr": stored.indptr}
-        arrays |= {"scores": fit.scores, **vars(fit.estimate)}
+        arrays |= {"scores": fit.scores}
+        arrays |= {f.name: getattr(fit.estimate, f.name) for f in fields_of(fit.estimate)}
         for number, group in enumerate(fit.fake_groups):
             arrays |= {f"fake_users_{number}": group.users, f"targets_{number}": group.items}
         for ids in (self.users, self.items):
@@ -217,6 +226,10 @@ class Completion:
     def stored(self) -> sp.csr_array:
         """The observed entries as a sparse array, whatever the input was."""
         return self.observed if sp.issparse(self.observed) else stored_entries(self.observed)
+
+    @cached_property
+    def _unrated_items(self) -> np.ndarray:
+        return np.flatnonzero(np.bincount(self.stored.indices, minlength=self.items.count) == 0)
 
     @cached_property
     def _fake_rows(self) -> np.ndarray:

@@ -14,6 +14,6 @@ def leading_directions(matrix: Any, count: int, seed: int) -> tuple[np.ndarray, 
     basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], count + _SPARE))
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis.astype(matrix.dtype)))[0]
-    image = (matrix @ basis).astype(float)
+    image = (matrix @ basis.astype(matrix.dtype)).astype(float)
     squares, turn = np.linalg.eigh(image.T @ image)
     return np.sqrt(np.maximum(squares[::-1][:count], 0)), basis @ turn[:, ::-1][:, :count]

@@ -127,6 +127,13 @@ class Ratings:
         for listed in (self.by_user, self.by_item):
             listed.indices, listed.indptr = sp.safely_cast_index_arrays(listed, np.int32)
 
+    def without(self, positions: np.ndarray) -> "Ratings":
+        """The ratings but for those at these sorted positions of `by_user`."""
+        listed = self.by_user
+        data, indices = (np.delete(a, positions) for a in (listed.data, listed.indices))
+        starts = listed.indptr - positions.searchsorted(listed.indptr).astype(np.int32)
+        return Ratings(sp.csr_array((data, indices, starts), listed.shape), self.robust)
+
 
 class Side:
     """The users or the items: each one's posterior, and the prior that they share."""

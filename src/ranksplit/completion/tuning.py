@@ -129,8 +129,7 @@ class Search:
             for _ in range(_MOST_STRENGTH_STEPS):
                 trial = model.copy()
                 trial.strength *= factor
-                for _ in range(2):  # The first sweep only changes the priors.
-                    self.step(trial, train)
+                self.step(trial, train)  # The first sweep only changes the priors.
                 fewer = self.settle(trial, train, held)
                 better, doubt = gain(errors, fewer)
                 if better <= doubt + _LEAST_GAIN / 10:
