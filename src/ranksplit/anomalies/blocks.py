@@ -1,23 +1,39 @@
 """Cutting a long table into blocks that fit the cache, and sampling it."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
+
+from ranksplit.support.threads import Workers
 
 # Small enough for a block's temporaries to stay in the cache, and large enough for threads to
 # spend their time in NumPy rather than waiting for the interpreter.
 BLOCK_CELLS = 2**17
-# Models are fitted on a sample of about this many cells, or on an eighth of a longer table, so that
+# Models are fitted on a sample of about this many cells, or on a sixteenth of a longer table, so that
 # fitting never costs much more than scoring. Estimates from the fewest rows are within a few
 # percent, and past the most they gain nothing that matters.
-SAMPLE_CELLS, SAMPLE_SHARE = 2**17, 1 / 8
+SAMPLE_CELLS, SAMPLE_SHARE = 2**17, 1 / 16
 FEWEST_SAMPLED, MOST_SAMPLED = 2**11, 2**14
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
     """Consecutive slices that cover the rows, of about one size. Each starts at an even row."""
-    count = -(-n_rows // max(BLOCK_CELLS // n_columns, 32))
-    count += count % 2 * (n_rows * n_columns > BLOCK_CELLS // 4)  # Two threads get equal shares.
-    step = max(-(-n_rows // (2 * max(count, 1))) * 2, 2)
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return _slices(n_rows, n_columns, 32)
+
+
+def by_columns(
+    workers: Workers, function: Callable[[slice], Sequence[np.ndarray]], shape: tuple[int, ...]
+) -> list[np.ndarray]:
+    """Arrays whose last axis is the column, made from a few columns at a time and joined."""
+    parts = workers.map(function, _slices(shape[1], shape[0], 8))
+    return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
+
+
+def _slices(length: int, breadth: int, shortest: int) -> list[slice]:
+    count = -(-length // max(BLOCK_CELLS // breadth, shortest))
+    count += count % 2 * (length * breadth > BLOCK_CELLS // 4)  # Two threads get equal shares.
+    step = max(-(-length // (2 * max(count, 1))) * 2, 2)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def with_margin(values: np.ndarray, rows: slice, margin: int) -> np.ndarray:

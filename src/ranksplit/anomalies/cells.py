@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ranksplit.anomalies import drift
-from ranksplit.anomalies.blocks import mirrored, row_blocks
+from ranksplit.anomalies.blocks import by_columns, mirrored, row_blocks
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import Scaling, spread
@@ -61,12 +61,12 @@ class Split:
         np.multiply(found.expected, self.scaling.scale, out=found.expected)
         np.add(found.expected, self.scaling.centre, out=self.expected[rows], casting="same_kind")
 
-    def find_drifts(self, wander: drift.Wander | None = None) -> drift.Wander:
+    def find_drifts(self, wander: drift.Wander | None = None, brief: bool = True) -> drift.Wander:
         """Add the drifts to `stretches` and set them aside. Without `wander`, learn it here."""
         usual = self.subspace.spread.astype(self.residual.dtype)
         ladder = drift.block_means(self.residual, usual, self.scores, self.workers)
         if wander is None:
-            wander = drift.Wander.fit(ladder, usual, self.scaling.floor)
+            wander = drift.Wander.fit(ladder, usual, self.scaling.floor, self.workers)
         swaying = self.subspace.leverage() >= LIGHT
         stale = np.zeros(len(self.X), bool)
 
@@ -87,7 +87,7 @@ class Split:
                 moved = [slice(p.start + rows.start, p.stop + rows.start) for p in parts]
                 self.workers.map(self._project, moved)
 
-        candidates = wander.candidates(ladder, self.workers)
+        candidates = wander.candidates(ladder, brief, self.workers)
         found = drift.confirm(
             candidates, ladder, self.residual, wander.centre, usual, without, set_aside
         )
@@ -98,11 +98,15 @@ class Split:
     def fit_spikes(self, sample: np.ndarray, ordered: bool) -> Spikes:
         floor = self.scaling.floor
         if not ordered:
-            return Spikes.fit(self.residual[sample][None], floor, floor)
+            return Spikes.fit(self.residual, sample[None], floor, floor, self.workers)
         rows = mirrored(sample + _AROUND, len(self.X))
-        values = self.scaling.apply(self.X[rows])
-        rough = spread(values[2] - neighbours(without_gaps(values))[0], floor)
-        return Spikes.fit(self.residual[rows], rough, floor)
+
+        def roughness(columns: slice) -> list[np.ndarray]:
+            values = self.scaling.only(columns).apply(self.X[rows, columns]).astype(np.float32)
+            return [spread(values[2] - neighbours(without_gaps(values))[0], floor[columns])]
+
+        (rough,) = by_columns(self.workers, roughness, (len(sample), len(floor)))
+        return Spikes.fit(self.residual, rows, rough, floor, self.workers)
 
     def score(self, spikes: Spikes, ordered: bool) -> Cells:
         scores, worst = self.scores if ordered else self.residual, np.empty(len(self.X))
@@ -135,7 +139,7 @@ class Split:
         def find(rows: slice) -> tuple[np.ndarray, ...]:
             i, j = np.divmod(np.flatnonzero(self.scores[rows] > WORTH_A_LOOK), len(rough))
             around = mirrored(i + rows.start + _AROUND, len(self.X)), j
-            scaling = Scaling(*(part[j] for part in self.scaling))
+            scaling = self.scaling.only(j)
             values, expected = scaling.apply(self.X[around]), scaling.apply(self.expected[around])
             smooth = neighbours(np.where(np.isnan(values), expected, values))[0]
             own, miss = np.abs(values[2] - smooth), values[2] - expected[2]
@@ -155,7 +159,7 @@ class Split:
     def _inside(self, stretch: Stretch, spikes: Spikes) -> np.ndarray:
         """The stretch's score for each of its cells, or more for a spike that stands out of it."""
         rows, column = slice(stretch.start, stretch.stop), stretch.column
-        scaling = Scaling(*(part[column] for part in self.scaling))
+        scaling = self.scaling.only(column)
         miss = scaling.apply(self.X[rows, column]) - scaling.apply(self.expected[rows, column])
         lone = np.abs(miss - median_filter(without_gaps(miss), 5, mode="mirror"))
         shape = np.linspace(RAMP_START if stretch.ramp else 1, 1, len(miss))

@@ -66,19 +66,20 @@ class Wander(NamedTuple):
     surprise: np.ndarray
 
     @classmethod
-    def fit(cls, ladder: list[np.ndarray], usual: np.ndarray, floor: np.ndarray) -> Self:
-        memory, surprise = [], []
-        centre = np.zeros(len(usual))
+    def fit(
+        cls, ladder: list[np.ndarray], usual: np.ndarray, floor: np.ndarray, workers: Workers
+    ) -> Self:
+        centre = np.zeros(len(usual), usual.dtype)
         if long := [means for means in ladder if len(means) >= 4 * FEWEST_BLOCKS]:
             centre = quantiles(np.where(long[-1] == 0, np.nan, long[-1]), 0.5)[0]
-        for level, means in enumerate(ladder):
-            if len(means) < FEWEST_BLOCKS:
-                break
-            picked = np.arange(0, len(means) - 1, 1 + len(means) // ENOUGH_BLOCKS)
+
+        def calibrate(level: int) -> tuple[np.ndarray, np.ndarray]:
+            means, step = ladder[level], 1 + len(ladder[level]) // ENOUGH_BLOCKS
             least = np.maximum(floor / 2 ** (level / 2), NEGLIGIBLE * usual)
             # A block with nothing observed has a mean of exactly 0.
             first, second = (
-                np.where(m == 0, np.nan, m - centre) for m in (means[picked], means[picked + 1])
+                np.asfortranarray(np.where(m == 0, np.nan, m - centre))
+                for m in (means[:-1:step], means[1::step])
             )
             sums, steps = (
                 np.maximum(quantiles(np.abs(pair), 0.6)[0], least) ** 2
@@ -86,23 +87,25 @@ class Wander(NamedTuple):
             )
             found = (sums - steps) / (sums + steps)
             # Less its standard error, since chance memory would hide drifts.
-            found -= (1 - found**2) / np.sqrt(len(picked))
-            memory.append(np.clip(found, 0, MAX_MEMORY))
-            fresh = second - memory[-1] * first
+            memory = np.clip(found - (1 - found**2) / np.sqrt(len(first)), 0, MAX_MEMORY)
+            fresh = second - memory.astype(first.dtype) * first
             size = pooled(spread(fresh, least), least, 0.5)
-            if level < BRIEF_LEVELS and len(picked) * HABIT > FEWEST_HABITS:
+            if level < BRIEF_LEVELS and len(first) * HABIT > FEWEST_HABITS:
                 size = np.maximum(size, quantiles(np.abs(fresh), 1 - HABIT)[0] / HABIT_SIZE)
-            surprise.append(size)
-        shape = len(memory), len(usual)
-        return cls(centre, np.reshape(memory, shape), np.reshape(surprise, shape))
+            return memory, size
 
-    def candidates(self, ladder: list[np.ndarray], workers: Workers) -> list[Stretch]:
-        """Roughly placed drifts, strongest first. Many overlap."""
+        levels = range(sum(len(means) >= FEWEST_BLOCKS for means in ladder))
+        fits = np.reshape(workers.map(calibrate, levels), (len(levels), 2, len(usual)))
+        return cls(centre.astype(float), fits[:, 0], fits[:, 1])
+
+    def candidates(self, ladder: list[np.ndarray], brief: bool, workers: Workers) -> list[Stretch]:
+        """Roughly placed drifts, `brief` ones too if asked, strongest first. Many overlap."""
         # Blocks larger than any that were calibrated are held to the largest calibrated size.
         tasks = [
             (level, rows)
             for level, means in enumerate(ladder if len(self.memory) else [])
             for rows in row_blocks(*means.shape)
+            if brief or level >= BRIEF_LEVELS
         ]
         parts = workers.map(lambda task: list(self._scan(ladder[task[0]], *task)), tasks)
         return sorted((one for part in parts for one in part), key=lambda one: -one.score)
@@ -114,7 +117,8 @@ class Wander(NamedTuple):
         start, stop = rows.start - SPAN, rows.stop + 1
         before, after = max(-start, 0), max(stop - len(means), 0)
         x = means[max(start, 0) : stop]
-        x = np.pad((x - self.centre.astype(x.dtype)) * (x != 0), ((before, after), (0, 0)))
+        x = (x - self.centre.astype(x.dtype)) * (x != 0)
+        x = np.concatenate([np.zeros((before, len(phi)), x.dtype), x, x[:after]])
         if after:
             x[-1] = phi * x[-2]  # A drift may outlast the table.
         fresh = (x[1:] - phi * x[:-1]) / surprise.astype(means.dtype)
@@ -123,7 +127,8 @@ class Wander(NamedTuple):
         # No shape can explain more than the energy of its window, which rules out most windows.
         energy = np.square(fresh)
         total = reduce(np.add, (energy[k : len(energy) - SPAN + k] for k in range(SPAN + 1)))
-        ends, columns = np.nonzero(total > (WEAKEST / worth.max()) ** 2)
+        lively = np.flatnonzero(total > float(WEAKEST / worth.max()) ** 2)
+        ends, columns = np.divmod(lively, total.shape[1])
         windows = x[ends[:, None] + np.arange(SPAN + 2), columns[:, None]] / surprise[columns, None]
         phi, inner = memory[columns, None], windows[:, 1:-1]
         norms = (1 + phi**2) * SQUARES - 2 * phi * PRODUCTS
@@ -133,8 +138,8 @@ class Wander(NamedTuple):
         # A large fault just outside a window sways that height, but not the least-squares one.
         plain = inner @ SHAPES.T / SQUARES
         scores = worth * np.sqrt(norms) * np.minimum(np.abs(height), plain * np.sign(height))
-        best = np.zeros((len(total) + 2, total.shape[1]))
-        best[ends + 1, columns] = top = scores.max(axis=1, initial=0)
+        best = np.zeros((len(total) + 2, total.shape[1]), np.float32)
+        best[ends + 1, columns] = top = scores.max(axis=1, initial=0).astype(np.float32)
         beside = np.maximum(best[ends, columns], best[ends + 2, columns])
         picked = np.flatnonzero((top > WEAKEST) & (top >= beside))
         shapes = scores[picked].argmax(axis=1)
@@ -221,6 +226,8 @@ def confirm(
         start, stop = start + near.start, stop + near.start
         free = start + np.flatnonzero(~tried[start:stop])
         tried[start:stop] = True
+        if len(free) < min(LENGTHS):
+            continue
         picked = free[:: 1 + len(free) // ENOUGH_ROWS]
         values = without(column, picked) - centre[column]
         picked, values = picked[~np.isnan(values)], values[~np.isnan(values)]

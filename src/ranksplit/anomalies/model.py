@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ranksplit.anomalies.blocks import row_blocks
-from ranksplit.anomalies.events import column_scores, find_events
-from ranksplit.anomalies.labels import choose_threshold
-from ranksplit.anomalies.normal import ROW_THRESHOLD, Normal, Scores, learn, score
-from ranksplit.anomalies.result import Anomalies, Event
+from ranksplit.anomalies.assembly import Scored
+from ranksplit.anomalies.frames import open_table
+from ranksplit.anomalies.normal import ROW_THRESHOLD, Normal, learn, score
+from ranksplit.anomalies.result import Anomalies
 from ranksplit.anomalies.seasons import FEWEST_CYCLES
 from ranksplit.anomalies.storage import flatten, plain_names, rebuild
-from ranksplit.anomalies.tables import Source, open_table
+from ranksplit.anomalies.tables import Source
 from ranksplit.api.options import generator, number, whole
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
@@ -111,7 +109,7 @@ def find_anomalies(
         model = AnomalyModel(
             analysed, source.named, bool(ordered), period, sensitivity, ROW_THRESHOLD, normal
         )
-        return _Scored(source, roles, places, order, X, scores, workers).report(model, labels)
+        return Scored(source, roles, places, order, X, scores, workers).report(model, labels)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -186,7 +184,7 @@ class AnomalyModel:
         X = self._without_codes(_arranged(source, places, order))
         with Workers(n_jobs) as workers:
             scores = score(self.normal, X, workers)
-            return _Scored(source, roles, places, order, X, scores, workers).report(model, labels)
+            return Scored(source, roles, places, order, X, scores, workers).report(model, labels)
 
     def row_scores(self, table: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Only the row scores of an array whose columns are the model's, which is quicker."""
@@ -241,75 +239,6 @@ class AnomalyModel:
     def __repr__(self) -> str:
         rank, kind = len(self.normal.subspace.basis), "a series" if self.ordered else "records"
         return f"<AnomalyModel of {kind}: {len(self.columns)} columns, rank {rank}>"
-
-
-@dataclass
-class _Scored:
-    """The scores of the analysed columns in order of time, and the way back to the input."""
-
-    source: Source
-    roles: list[str]
-    places: list[int]
-    order: np.ndarray | None
-    X: np.ndarray
-    scores: Scores
-    workers: Workers
-
-    def report(self, model: AnomalyModel, labels: Any) -> Anomalies:
-        source, places = self.source, self.places
-        (cells, _, expected, stretches), rows, noisy = self.scores
-        back: Any = slice(None) if self.order is None else np.argsort(self.order)
-        labelled = None
-        if labels is not None:
-            labelled = choose_threshold(rows[back], labels, ordered=model.ordered)
-            model = replace(model, row_threshold=labelled.threshold * model.sensitivity)
-        threshold = float(model.normal.spikes.threshold) / model.sensitivity
-        row_threshold = model.row_threshold / model.sensitivity
-
-        flags, cleaned = np.empty(cells.shape, bool), np.empty_like(expected)
-
-        def clean(part: slice) -> None:
-            np.greater(cells[part], threshold, out=flags[part])
-            cleaned[part] = self.X[part]
-            np.copyto(cleaned[part], expected[part], where=flags[part])
-
-        self.workers.map(clean, row_blocks(*cells.shape))
-        row_flags, totals = rows > row_threshold, np.zeros(len(source.names))
-        totals[places] = column_scores(cells, stretches) + noisy
-        where = [(place, source.names[place]) for place in places]
-        findings = cells, flags, rows, row_flags, stretches, model.ordered, where
-        return Anomalies(
-            row_scores=source.by_row(rows[back], "score"),
-            cell_scores=source.cells(cells[back], places),
-            column_scores=source.by_column(totals),
-            flags=source.cells(flags[back], places),
-            row_flags=source.by_row(row_flags[back], "flag"),
-            expected=source.over_input(expected[back], places, None),
-            cleaned=source.over_input(cleaned[back], places, flags[back]),
-            build_events=partial(_input_events, self.order, *findings),
-            threshold=threshold,
-            row_threshold=row_threshold,
-            model=model,
-            labelled=labelled,
-            choices={
-                "rank": len(model.normal.subspace.basis),
-                "ordered": model.ordered,
-                "sorted_by_time": self.order is not None,
-                "period": model.period,
-                "sensitivity": model.sensitivity,
-                "roles": dict(zip(map(str, source.names), self.roles, strict=True)),
-            },
-        )
-
-
-def _input_events(order: np.ndarray | None, *findings: Any) -> list[Event]:
-    """The events, with rows counted as in the input."""
-    events = find_events(*findings)
-    if order is not None:
-        for k, event in enumerate(events):
-            rows, peak = order[event.start : event.stop].tolist(), int(order[event.peak])
-            events[k] = event._replace(start=min(rows), stop=max(rows) + 1, peak=peak)
-    return events
 
 
 def _arranged(source: Source, places: list[int], order: np.ndarray | None) -> np.ndarray:

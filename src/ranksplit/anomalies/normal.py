@@ -75,7 +75,7 @@ def learn(
     subspace, split = fit_subspace(Z, np.isnan(Z), scaling.floor, rank, workers), None
     if ordered:
         trial = Split(known, scaling, subspace, [], workers)
-        wander = trial.find_drifts()
+        wander = trial.find_drifts(brief=len(known) == len(X))
         if sure := swaying_drifts(trial.stretches):
             hidden = hidden_cells(Z, sure)
             subspace = fit_subspace(Z, hidden, scaling.floor, rank, workers, subspace)

@@ -19,6 +19,22 @@ TINY = 1e-12
 
 
 @jit
+def _combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """out = weights @ rows. Four rows go at once, since loads and stores are what it waits for."""
+    count, width = rows.shape
+    for j in range(width):
+        out[j] = 0.0
+    for k in range(count % 4):
+        a = weights[k]
+        for j in range(width):
+            out[j] += a * rows[k, j]
+    for k in range(count % 4, count, 4):
+        a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        for j in range(width):
+            out[j] += a * rows[k, j] + b * rows[k + 1, j] + c * rows[k + 2, j] + d * rows[k + 3, j]
+
+
+@jit
 def peel(
     Z: np.ndarray,
     aside: np.ndarray,
@@ -91,12 +107,9 @@ def peel(
                         continue
                     echo, allowed = others, allowed - 1
                 leverage = 0.0
+                _combine(c, M, v)
                 for k in range(rank):
-                    total = 0.0
-                    for m in range(rank):
-                        total += M[k, m] * c[m]
-                    v[k] = total
-                    leverage += total * c[k]
+                    leverage += v[k] * c[k]
                 weight = 1 / max(abs(1 - leverage), TINY)
                 for k in range(rank):
                     pull = v[k] * weight
@@ -104,25 +117,15 @@ def peel(
                     for m in range(rank):
                         M[k, m] += pull * v[m]
                 if leverage >= LIGHT:
-                    for m in range(width):
-                        c[m] = 0.0
-                    for k in range(rank):
-                        pull = v[k]
-                        for m in range(width):
-                            c[m] += basis[k, m] * pull
+                    _combine(v, basis, c)
                     for m in range(width):
                         d[m] -= c[m] * c[m] * weight
                 aside[i, j] = True
 
-            for j in range(width):
-                g[j] = y[j]
-            for k in range(rank):
-                pull = t[k]
-                for j in range(width):
-                    g[j] -= basis[k, j] * pull
+            _combine(t, basis, g)
             count, given, echo = 0, False, 0.0
             for j in range(width):
-                before[j] = d[j]
+                before[j], g[j] = d[j], y[j] - g[j]
                 variance = 1 / max(d[j], TINY)
                 square = g[j] * g[j] * variance
                 odd = (square > limits[j]) & (not aside[i, j])

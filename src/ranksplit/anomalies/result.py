@@ -83,13 +83,17 @@ class Anomalies:
     flags: Any
     row_flags: Any
     expected: Any
-    cleaned: Any
     threshold: float
     row_threshold: float
     model: "AnomalyModel"
     labelled: LabelledThreshold | None
     choices: dict[str, Any]
+    build_cleaned: Callable[[], Any]
     build_events: Callable[[], list[Event]]
+
+    @cached_property
+    def cleaned(self) -> Any:
+        return self.build_cleaned()
 
     @cached_property
     def events(self) -> list[Event]:

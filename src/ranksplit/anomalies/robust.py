@@ -1,6 +1,6 @@
 """Column statistics that survive outliers, gaps, ties and constant columns."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,16 @@ FINEST = 1e-4
 def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
     """Each column's quantiles. The nearest value, since the lower one biases a short table."""
     return column_quantiles(values, *shares, nearest=True)
+
+
+def quantiles_between(
+    ranked: np.ndarray, low: float, high: np.ndarray | float, *shares: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The quantiles of each sorted column's values between two bounds (or 0), and their count."""
+    first = np.count_nonzero(ranked <= low, axis=0)
+    count = np.count_nonzero(ranked < np.asarray(high, ranked.dtype), axis=0) - first
+    places = first + np.rint(np.outer(shares, count - 1)).astype(np.intp)
+    return np.where(count > 0, np.take_along_axis(ranked, places * (count > 0), 0), 0), count
 
 
 def spread(deviations: np.ndarray, floor: np.ndarray | float = FINEST) -> np.ndarray:
@@ -68,6 +78,10 @@ class Scaling(NamedTuple):
         floor = np.maximum(np.maximum(floor, least), rounding + np.finfo(np.float64).tiny)
         scale = spread(deviations, floor)
         return cls(centre, scale, np.maximum(floor / scale, FINEST))
+
+    def only(self, columns: Any) -> Self:
+        """The scaling of the columns at this index."""
+        return type(self)(*(part[columns] for part in self))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

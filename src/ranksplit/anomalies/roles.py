@@ -1,6 +1,7 @@
 """Which columns are measurements, and which are times, ids or labels written as numbers."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -28,6 +29,21 @@ def text_role(name: object) -> str:
     return "time" if "".join(parts) in TIMES else "id" if parts[-1] in IDS else "text"
 
 
+def plainly_measured(names: Sequence[object], head: np.ndarray) -> np.ndarray:
+    """The columns whose first rows settle that they are analysed: fractions, under no time's name."""
+    untimed = [not _names_time(name) for name in names]
+    return (np.floor(head) < head).any(axis=0) & np.array(untimed, bool)
+
+
+def _names_time(name: object) -> bool:
+    parts = words(name)
+    return (
+        "".join(parts) in STAMPS
+        or bool({parts[0], parts[-1]} & TIMES)
+        or str(name).lower() in CALENDAR
+    )
+
+
 def number_role(name: object, values: np.ndarray) -> str:
     """The role of a column of numbers, NaN for gaps: "time", "id", "label" or "analysed"."""
     parts, whole_name = words(name), str(name).lower()
@@ -36,7 +52,7 @@ def number_role(name: object, values: np.ndarray) -> str:
     whole = bool((head == np.floor(head)).all())
     if "".join(parts) in STAMPS:
         return "time"
-    if not (whole or ends & TIMES or whole_name in CALENDAR):
+    if not (whole or _names_time(name)):
         return "analysed"
 
     numbers = values[np.isfinite(values)]

@@ -5,8 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ranksplit.anomalies.robust import HALF, MEAN_SIZE, pooled, quantiles, spread
+from ranksplit.anomalies.blocks import by_columns
+from ranksplit.anomalies.robust import HALF, MEAN_SIZE, pooled, quantiles, quantiles_between, spread
 from ranksplit.anomalies.subspace import CUT
+from ranksplit.support.threads import Workers
 
 # A cell's own noise level is judged from this many rows on each side.
 NEAR = 3
@@ -36,31 +38,42 @@ class Spikes(NamedTuple):
     rough: np.ndarray  # The spread of the values themselves about their neighbours.
 
     @classmethod
-    def fit(cls, window: np.ndarray, rough: np.ndarray, floor: np.ndarray) -> Self:
-        """From sampled residuals: (5, sample, columns) with their neighbours, or (1, ...) alone."""
-        residual = window[len(window) // 2]
-        level = spread(residual, floor)
-        carry, local = np.zeros(len(level)), 0.0
-        if len(window) > 1:
-            window = without_gaps(window)
-            near = neighbours(window)[0]
-            own, others = (np.nan_to_num(np.clip(v / level, -3, 3)) for v in (residual, near))
-            shared = (own * others).sum(axis=0) / ((others**2).sum(axis=0) + 1)
-            # Leaning on neighbours that share little would only add their noise.
-            carry = np.where(shared > 3 / np.sqrt(len(own)), np.minimum(shared, 1), 0)
-            carry[shared > 0.95] = 1
-            residual = residual - carry * near
-            local = _bunching(window, level)
-        jump = spread(residual, floor)
-        reach = quantiles(np.abs(residual), 1 - HABIT)[0] / jump
+    def fit(
+        cls,
+        residual: np.ndarray,
+        rows: np.ndarray,
+        rough: np.ndarray,
+        floor: np.ndarray,
+        workers: Workers,
+    ) -> Self:
+        """From sampled `rows`: (5, sample) with their neighbours, or (1, sample) alone."""
+        shape = rows.shape[1], len(floor)
+        left = np.empty(shape, residual.dtype, order="F")
+
+        def sizes(columns: slice) -> tuple[np.ndarray, ...]:
+            window = residual[rows, columns]
+            own = window[len(window) // 2]
+            jump = level = spread(own, floor[columns])
+            carry = bunching = np.zeros(len(level))
+            if len(window) > 1:
+                window, unit = without_gaps(window), level.astype(own.dtype)
+                near = neighbours(window)[0]
+                carry, bunching = _carry(own / unit, near / unit), _bunching(window, unit)
+                own = own - carry.astype(own.dtype) * near
+                jump = spread(own, floor[columns])
+            left[:, columns] = own
+            return carry, bunching, jump, level, quantiles(np.abs(own), 1 - HABIT)[0] / jump
+
+        carry, bunching, jump, level, reach = by_columns(workers, sizes, shape)
         jump *= np.maximum(reach / max(HABIT_SIZE, 1.5 * np.median(reach)), 1)
         level = np.maximum(level, jump)
-        size = residual / jump
-        sides = (_skew(np.where(side > 0, side, np.nan)) for side in (size, -size))
+        above, below, half, most = by_columns(
+            workers, lambda part: _tails(left[:, part] / jump[part].astype(left.dtype)), shape
+        )
         jump, level = pooled(jump, floor, 0.4), pooled(level, floor, 0.4)
-        above, below = (jump * side for side in sides)
-        threshold = _threshold(np.abs(size))
-        return cls(carry, jump, above, below, level, np.asarray(local), threshold, rough)
+        local = np.asarray(np.clip(5 * np.median(bunching), 0, MOST_LOCAL), float)
+        threshold = _threshold(half, most)
+        return cls(carry, jump, jump * above, jump * below, level, local, threshold, rough)
 
     def alone(self, residual: np.ndarray) -> np.ndarray:
         """Scores of residuals that have no order."""
@@ -105,8 +118,9 @@ def _lead_in(residual: np.ndarray, length: int) -> np.ndarray:
     first = without_gaps(residual[: 2 * NEAR + 1])
     if length <= 0 or len(first) <= 2 * NEAR:
         return np.zeros((max(length, 0), first.shape[1]))
-    slope = np.median(first[NEAR:] - first[:-NEAR], axis=0) / NEAR
-    level = np.median(first - slope * np.arange(len(first))[:, None], axis=0)
+    rises = np.sort(first[NEAR:] - first[:-NEAR], axis=0)  # np.median costs far more to call.
+    slope = (rises[NEAR // 2] + rises[(NEAR + 1) // 2]) / (2 * NEAR)
+    level = np.sort(first - slope * np.arange(len(first))[:, None], axis=0)[NEAR]
     return level + slope * np.arange(-length, 0)[:, None]
 
 
@@ -141,25 +155,40 @@ def _lone(miss: np.ndarray, r: np.ndarray, carry: np.ndarray, jump: np.ndarray) 
     return np.maximum(np.minimum(miss, limit), -limit)
 
 
-def _bunching(window: np.ndarray, level: np.ndarray) -> float:
-    """From 0 to MOST_LOCAL, as the typical column's noise comes in spells, such as rush hours."""
+def _carry(own: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """The share of its neighbours' standard residual that each column's cells have too."""
+    own, near = np.clip(own, -3, 3), np.clip(near, -3, 3)
+    own[np.isnan(own)] = 0
+    shared = (_products(own, near) / (_products(near, near) + 1)).astype(float)
+    # Leaning on neighbours that share little would only add their noise.
+    return np.where(shared > 0.95, 1, np.where(shared > 3 / np.sqrt(len(own)), shared, 0))
+
+
+def _bunching(window: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """How far each column's noise comes in spells, such as rush hours: a correlation."""
     before, after = (np.minimum(np.abs(window[k] - window[k + 1]) / level, CUT) for k in (0, 2))
     before, after = before - before.mean(axis=0), after - after.mean(axis=0)
-    alike = (before * after).sum(axis=0) / ((before**2 + after**2).sum(axis=0) / 2 + 1e-12)
-    return float(np.clip(5 * np.median(alike), 0, MOST_LOCAL))
+    squares = _products(before, before) + _products(after, after)
+    return _products(before, after) / (squares / 2 + 1e-12)
 
 
-def _skew(side: np.ndarray) -> np.ndarray:
-    """How much to widen the scale on one side of a column whose tail there is long."""
-    # Gross outliers are left out; the 90% point of what remains is 1.645 if it is Gaussian.
-    body = np.where(side < 3 * CUT, side, np.nan)
-    error = 2 / np.sqrt(1 + (body > 0).sum(axis=0))
-    return np.maximum(quantiles(body, 0.9)[0] / 1.645 - error, 1) ** 2
+def _products(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", one, other)
 
 
-def _threshold(size: np.ndarray) -> np.ndarray:
+def _tails(size: np.ndarray) -> list[np.ndarray]:
+    """How much to widen each column's scale above and below, if its tail there is long; and the
+    median and 95% point of its sizes."""
+    widths = []
+    for side in (size, -size):
+        # Gross outliers are left out; the 90% point of what remains is 1.645 if it is Gaussian.
+        (point,), count = quantiles_between(np.sort(side, axis=0), 0, 3 * CUT, 0.9)
+        widths.append(np.maximum(point / 1.645 - 2 / np.sqrt(1 + count), 1) ** 2)
+    return [*widths, *quantiles_between(np.sort(np.abs(size), axis=0), -1, THRESHOLD, 0.5, 0.95)[0]]
+
+
+def _threshold(half: np.ndarray, most: np.ndarray) -> np.ndarray:
     """THRESHOLD, raised as far as the typical column's tail is longer than a Gaussian's."""
-    half, most = quantiles(np.where(size < THRESHOLD, size, np.nan), 0.5, 0.95)
     lively = half > HALF / 4  # Not constant, nor mostly one value.
     longer = np.median(most[lively] / half[lively]) * HALF / 1.96 if lively.any() else 1
-    return np.asarray(THRESHOLD * np.clip(longer, 1, 1.3))
+    return np.asarray(THRESHOLD * np.clip(float(longer), 1, 1.3))

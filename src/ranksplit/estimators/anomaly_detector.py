@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ranksplit.anomalies import Anomalies, AnomalyModel, find_anomalies
 from ranksplit.anomalies.model import FEWEST_ROWS
+from ranksplit.anomalies.tables import Source
 from ranksplit.estimators.saving import common_fields, restored
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
@@ -84,7 +85,7 @@ class AnomalyDetector(OutlierMixin, BaseEstimator):
         if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
             raise InputError(f'contamination must be "auto" or a share up to 0.5, not {share!r}.')
         found = find_anomalies(
-            self._checked(X, reset=True),
+            Source(self._checked(X, reset=True), None, lent=True),
             ordered=bool(self.ordered or self.period),
             sensitivity=self.sensitivity,
             period=self.period,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ranksplit.anomalies import AnomalyModel, find_anomalies
+from ranksplit.anomalies.tables import Source
 from ranksplit.api.options import number
 from ranksplit.io.tables import Column, ReadOptions, Table, listed, read_table
 from ranksplit.jobs.common import Progress, Reporter, no_progress
@@ -129,11 +130,10 @@ def run_table(
         if sensitivity is not None:
             shared["sensitivity"] = sensitivity
         if fitted:
-            found = fitted.score(values, names=fitted.columns, **shared)
+            found = fitted.score(Source(values, fitted.columns, lent=True), **shared)
         else:
-            found = find_anomalies(
-                values, ordered=timeline.ordered, period=period, names=names, **shared
-            )
+            lent = Source(values, names, lent=True)
+            found = find_anomalies(lent, ordered=timeline.ordered, period=period, **shared)
         filled = _filled(values, found.flags, found.model, n_jobs) if fill else None
         progress(_STAGE, 2, _STEPS)
 

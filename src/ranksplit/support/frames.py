@@ -17,6 +17,10 @@ class Labels:
     columns: Any
     index: Any = None
 
+    @classmethod
+    def of(cls, frame: Any) -> Self:
+        return cls(library_of(frame) or "", frame.columns, getattr(frame, "index", None))
+
     def wrap(self, array: np.ndarray) -> Any:
         """`array` as the same kind of frame."""
         if self.library == "pandas":
@@ -41,40 +45,47 @@ class Labels:
         return cls("pandas", _axis_from(fields["columns"]), _axis_from(fields["index"]))
 
 
+def library_of(table: Any, kind: str = "DataFrame") -> str | None:
+    """ "pandas" or "polars", if `table` is that library's `kind` of object. Neither is imported."""
+    for library in ("pandas", "polars"):
+        if library in sys.modules and isinstance(table, getattr(sys.modules[library], kind)):
+            return library
+    return None
+
+
 def unwrap(table: Any) -> tuple[Any, Labels | None]:
     """A pandas or Polars frame as an array, with NaN for nulls, and its labels.
 
     Anything else comes back as it is. A column that is not numeric is refused by name.
     """
-    for library in ("pandas", "polars"):
-        if library in sys.modules and isinstance(table, sys.modules[library].DataFrame):
-            break
-    else:
+    if not (library := library_of(table)):
         return table, None
-    if library == "pandas":
-        _refuse_text([name for name, kind in table.dtypes.items() if kind.kind not in "biufc"])
-        kinds = [getattr(kind, "numpy_dtype", kind) for kind in set(table.dtypes)]
-        dtype = np.result_type(np.float32, *kinds)
-        dtype = dtype if all(kind.kind in "fc" for kind in kinds) else np.result_type(dtype, float)
-        values = table.to_numpy(dtype=dtype, na_value=np.nan)
-        return values, Labels(library, table.columns, table.index)
-    pl = sys.modules["polars"]
-    usable = (pl.Boolean, pl.Null)
-    _refuse_text(
-        [n for n, kind in table.schema.items() if not (kind.is_numeric() or kind in usable)]
-    )
-    single = all(kind == pl.Float32 for kind in table.dtypes)
-    return table.cast(pl.Float32 if single else pl.Float64).to_numpy(), Labels(
-        library, table.columns
-    )
+    return (_pandas_values if library == "pandas" else _polars_values)(table), Labels.of(table)
+
+
+def _pandas_values(frame: Any) -> np.ndarray:
+    kinds = set(frame.dtypes)
+    if any(kind.kind not in "biufc" for kind in kinds):
+        _refuse_text([name for name, kind in frame.dtypes.items() if kind.kind not in "biufc"])
+    plain = [getattr(kind, "numpy_dtype", kind) for kind in kinds]
+    exact = all(kind.kind in "fc" for kind in plain)
+    dtype = np.result_type(np.float32 if exact else float, *plain)
+    return frame.to_numpy(dtype=dtype, na_value=np.nan)
+
+
+def _polars_values(frame: Any) -> np.ndarray:
+    pl, kinds = sys.modules["polars"], set(frame.dtypes)
+    if text := [kind for kind in kinds if not (kind.is_numeric() or kind in (pl.Boolean, pl.Null))]:
+        _refuse_text([name for name, kind in frame.schema.items() if kind in text])
+    alike = len(kinds) == 1 and kinds.pop() in (pl.Float32, pl.Float64)
+    return (frame if alike else frame.cast(pl.Float64)).to_numpy()
 
 
 def _refuse_text(names: list[Any]) -> None:
-    if names:
-        raise InputError(
-            f"These columns are not numeric: {', '.join(map(repr, names))}. Drop them, or use "
-            "find_anomalies, which carries such columns along."
-        )
+    raise InputError(
+        f"These columns are not numeric: {', '.join(map(repr, names))}. Drop them, or use "
+        "find_anomalies, which carries such columns along."
+    )
 
 
 def _axis_as_fields(axis: Any) -> list[dict[str, Any]]:
