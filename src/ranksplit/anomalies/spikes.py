@@ -8,6 +8,7 @@ import numpy as np
 from ranksplit.anomalies.blocks import by_columns
 from ranksplit.anomalies.robust import HALF, MEAN_SIZE, pooled, quantiles, quantiles_between, spread
 from ranksplit.anomalies.subspace import CUT
+from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
 # A cell's own noise level is judged from this many rows on each side.
@@ -16,6 +17,8 @@ NEAR = 3
 MARGIN = NEAR + 4
 # The noise nearby sets at most this share of a cell's scale, so a burst of faults still shows.
 MOST_LOCAL = 0.6
+# A calm spell narrows a cell's scale to this share at most.
+LEAST_NOISE = np.float32(0.9)
 # A residual that its neighbours share is less surely a fault than one that stands alone.
 SHARED = 0.5
 # What one column does in this share of its rows, and the others do not, is its habit, such as
@@ -82,25 +85,55 @@ class Spikes(NamedTuple):
 
     def in_series(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and the residuals that neighbours foretell, less MARGIN rows at each end."""
-        carry, jump, level = (v.astype(residual.dtype) for v in (self.carry, self.jump, self.level))
-        r = without_gaps(residual)
-        foretold = carry * neighbours(r)
-        lone = _lone(r[2:-2] - foretold, r, carry, jump)
-        # A spike bends the prediction of the cells beside it, so predict again without it.
-        size = np.abs(lone)
-        spike = size > CUT * jump
-        spike[1:] &= size[1:] >= size[:-1] / 2
-        spike[:-1] &= size[:-1] >= size[1:] / 2
-        foretold = carry * neighbours(np.where(spike, foretold, r[2:-2]))
-        lone = _lone(r[4:-4] - foretold, r[2:-2], carry, jump)
+        sizes = self.carry, self.jump, 1 / self.above, 1 / self.below, SHARED / self.level
+        residual, local = np.ascontiguousarray(residual), np.float32(self.local)
+        room = np.empty((4, *residual.shape), np.float32)
+        _score_series(residual, without_gaps(residual), np.array(sizes, np.float32), local, room)
+        return room[0, MARGIN:-MARGIN], room[1, MARGIN:-MARGIN]
 
-        size = np.minimum(np.abs(lone) / jump, CUT)
-        around = sum(size[k : len(size) - 2 * NEAR + k] for k in range(2 * NEAR + 1) if k != NEAR)
-        local = float(self.local)
-        noise = np.maximum(around * (local / (MEAN_SIZE * 2 * NEAR)) + (1 - local), 0.9)
-        inner = residual[MARGIN:-MARGIN]
-        scores = np.maximum(self.alone(lone[NEAR:-NEAR]), np.abs(inner) * (SHARED / level))
-        return np.fmax(scores / noise, 0), foretold[NEAR:-NEAR]
+
+@jit
+def _score_series(
+    residual: np.ndarray, r: np.ndarray, sizes: np.ndarray, local: np.float32, room: np.ndarray
+) -> None:
+    """Fill the scores and what is foretold, the first two of `room`. `r` has no gaps."""
+    n_rows, width = r.shape
+    carry, jump, up, down, shared = sizes[0], sizes[1], sizes[2], sizes[3], sizes[4]
+    scores, foretold, lone, calm = room[0], room[1], room[2], room[3]
+    zero, half, cut = np.float32(0), np.float32(0.5), np.float32(CUT)
+    for turn in range(1, 3):
+        # A spike bends the prediction of the cells beside it, so the second turn goes without it.
+        x = r if turn == 1 else calm
+        for i in range(2 * turn, n_rows - 2 * turn):
+            for j in range(width):
+                a, b, c, d = x[i - 2, j], x[i - 1, j], x[i + 1, j], x[i + 2, j]
+                middle = max(min(a, b), min(c, d)) + min(max(a, b), max(c, d))
+                foretold[i, j] = carry[j] * middle * half
+            for j in range(width):
+                # Held to the cell's distance from both sides, so the edge of a step is no spike.
+                own, before, after = r[i, j], carry[j] * r[i - 2, j], carry[j] * r[i + 2, j]
+                limit = min(abs(own - before), abs(own - after)) + jump[j] + jump[j]
+                lone[i, j] = max(min(own - foretold[i, j], limit), -limit)
+        for i in range(2, n_rows - 2 if turn == 1 else 0):
+            above, below = max(i - 1, 2), min(i + 1, n_rows - 3)
+            for j in range(width):
+                size, beside = abs(lone[i, j]), max(abs(lone[above, j]), abs(lone[below, j]))
+                spike = (size > cut * jump[j]) & (size >= beside * half)
+                instead, own = foretold[i, j], r[i, j]
+                calm[i, j] = instead if spike else own
+
+    for i in range(4, n_rows - 4):
+        for j in range(width):
+            calm[i, j] = min(abs(lone[i, j]) / jump[j], cut)
+    weight, rest = local / np.float32(MEAN_SIZE * 2 * NEAR), np.float32(1) - local
+    for i in range(MARGIN, n_rows - MARGIN):
+        for j in range(width):
+            around = zero
+            for k in range(1, NEAR + 1):
+                around += calm[i - k, j] + calm[i + k, j]
+            alone = max(lone[i, j] * up[j], -lone[i, j] * down[j])
+            score = max(alone, abs(r[i, j]) * shared[j]) / max(around * weight + rest, LEAST_NOISE)
+            scores[i, j] = score if residual[i, j] == residual[i, j] else zero
 
 
 def continued(residual: np.ndarray, rows: slice, margin: int) -> np.ndarray:
@@ -146,13 +179,6 @@ def middle_neighbours(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middle two of those four, in either order."""
     low, high = np.minimum(r[:-1], r[1:]), np.maximum(r[:-1], r[1:])
     return np.maximum(low[:-3], low[3:]), np.minimum(high[:-3], high[3:])
-
-
-def _lone(miss: np.ndarray, r: np.ndarray, carry: np.ndarray, jump: np.ndarray) -> np.ndarray:
-    """`miss`, held to the cell's distance from both sides, so the edge of a step is no spike."""
-    own, sides = r[2:-2], carry * r
-    limit = np.minimum(np.abs(own - sides[:-4]), np.abs(own - sides[4:])) + 2 * jump
-    return np.maximum(np.minimum(miss, limit), -limit)
 
 
 def _carry(own: np.ndarray, near: np.ndarray) -> np.ndarray:

@@ -139,7 +139,7 @@ def run_table(
 
         notes = [*describe_roles(table, roles), timeline.note]
         run = TableRun(table, roles, analysed, timeline, values, found, filled, notes)
-        write_outputs(run, stage.folder)
+        write_outputs(run, stage.folder, n_jobs)
         if stage.model:
             missing = remembered(found.model, analysed, codes, reading)
             replace(found.model, missing=missing, time=[c.name for c in timed]).save(stage.model)

@@ -1,16 +1,19 @@
 """The result of the table job, and the five CSV files made from it."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from ranksplit.anomalies import Anomalies
-from ranksplit.io.tables import Column, Table, write_batches, write_csv
+from ranksplit.io.tables import Column, Table, write_changed, write_csv
 from ranksplit.jobs.table_order import Timeline
 from ranksplit.jobs.table_roles import CARRIED
+from ranksplit.support.threads import Workers
 
 FILES = ("scores.csv", "anomalies.csv", "events.csv", "columns.csv", "cleaned.csv")
 
@@ -104,9 +107,7 @@ class TableRun:
         frame["expected"] = self.estimates(self.anomalies.expected, peak, column)
         return pl.DataFrame(frame)
 
-    def estimates(
-        self, array: np.ndarray, places: np.ndarray, columns: np.ndarray | int
-    ) -> np.ndarray:
+    def estimates(self, array: np.ndarray, places: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Cells of an array shaped like `values`, without digits that mean nothing."""
         cells, decimals = array[places, columns].astype(float), self._decimals[columns]
         # Dividing by an exact power of ten gives the float that prints shortest.
@@ -124,13 +125,17 @@ class TableRun:
         return [column for column in self.table.columns if self.roles[column.name] in roles]
 
 
-def write_outputs(run: TableRun, folder: Path) -> None:
-    """Write each of FILES."""
-    _write_scores(run, folder / "scores.csv")
-    _write_anomalies(run, folder / "anomalies.csv")
-    write_csv(folder / "events.csv", run.events)
+def write_outputs(run: TableRun, folder: Path, n_jobs: int | None) -> None:
+    """Write each of FILES. cleaned.csv takes as long as the others, so it is written beside them."""
     write_csv(folder / "columns.csv", run.columns)
-    _write_cleaned(run, folder / "cleaned.csv")
+    writes: list[Callable[[], None]] = [
+        partial(write_changed, folder / "cleaned.csv", run.table, *_changes(run)),
+        partial(_write_scores, run, folder / "scores.csv"),
+        partial(_write_anomalies, run, folder / "anomalies.csv"),
+        lambda: write_csv(folder / "events.csv", run.events),
+    ]
+    with Workers(n_jobs) as workers:
+        workers.map(operator.call, writes)
 
 
 def _short(scores: np.ndarray) -> pl.Series:
@@ -150,11 +155,12 @@ def _write_scores(run: TableRun, path: Path) -> None:
     found, restore = run.anomalies, run.timeline.restore
     names = pl.Series([column.name for column in run.analysed])
     flagged = restore(found.row_flags)
-    worst = names.gather(restore(found.cell_scores.argmax(axis=1)))
+    worst = np.zeros(len(found.row_flags), int)
+    worst[found.row_flags] = found.cell_scores[found.row_flags].argmax(axis=1)
     findings = {
         "score": _short(restore(found.row_scores)),
         "flagged": pl.Series(flagged.astype(np.int8)),
-        "worst_column": worst.set(pl.Series(~flagged), None),
+        "worst_column": names.gather(restore(worst)).set(pl.Series(~flagged), None),
     }
     keys = {c.name: c.standard() for c in run.carried(*CARRIED)}
     write_csv(path, _with_keys(np.arange(len(run.table)), keys, findings))
@@ -175,34 +181,18 @@ def _write_anomalies(run: TableRun, path: Path) -> None:
     write_csv(path, _with_keys(rows, keys, findings))
 
 
-def _changes(run: TableRun) -> dict[str, tuple[np.ndarray, pl.Series]]:
-    """For each column that cleaning changes: the data rows, ascending, and their new text."""
+def _changes(run: TableRun) -> tuple[np.ndarray, np.ndarray, pl.Series]:
+    """The cells that cleaning changes: their data rows, ascending, their columns and new values."""
     places, columns = run.flagged
-    by_column = np.argsort(columns, kind="stable")
-    ends = np.searchsorted(columns[by_column], np.arange(1, len(run.analysed)))
-    changes = {}
-    for j, at in enumerate(np.split(places[by_column], ends)):
-        column = run.analysed[j]
-        new = run.estimates(run.anomalies.expected, at, j)
-        if run.filled is not None and column.numbers.count():
-            gaps = column.numbers.is_null().arg_true().to_numpy()
-            gaps = gaps if run.timeline.slots is None else run.timeline.slots[gaps]
-            at, new = np.r_[at, gaps], np.r_[new, run.estimates(run.filled, gaps, j)]
-        if len(at):
-            rows = run.timeline.rows(at)
-            order = np.argsort(rows)
-            changes[column.name] = rows[order], pl.Series(new[order]).cast(pl.String)
-    return changes
-
-
-def _write_cleaned(run: TableRun, path: Path) -> None:
-    changes = _changes(run)
-
-    def change(column: Column, part: slice, cells: pl.Series) -> pl.Series:
-        if column.name not in changes:
-            return cells
-        rows, new = changes[column.name]
-        first, stop = np.searchsorted(rows, [part.start, part.stop])
-        return cells.scatter(rows[first:stop] - part.start, new[first:stop])
-
-    write_batches(path, run.table, change)
+    new = run.estimates(run.anomalies.expected, places, columns)
+    if run.filled is not None:
+        gaps = np.isnan(run.values) & [bool(column.numbers.count()) for column in run.analysed]
+        at, of = np.nonzero(run.timeline.restore(gaps))
+        at = at if run.timeline.slots is None else run.timeline.slots[at]
+        places, columns = np.r_[places, at], np.r_[columns, of]
+        new = np.r_[new, run.estimates(run.filled, at, of)]
+    rows = run.timeline.rows(places)
+    order = np.argsort(rows, kind="stable")
+    position = {name: j for j, name in enumerate(run.table.names)}
+    positions = np.array([position[column.name] for column in run.analysed])
+    return rows[order], positions[columns[order]], pl.Series(new[order])

@@ -10,7 +10,7 @@ from ranksplit.io.tables.dates import read_times
 from ranksplit.io.tables.model import Column, Dialect, Table, counted, listed
 from ranksplit.io.tables.options import ReadOptions
 from ranksplit.io.tables.reader import read_table
-from ranksplit.io.tables.writer import write_batches, write_csv, write_like
+from ranksplit.io.tables.writer import write_changed, write_csv, write_like
 
 __all__ = [
     "Column",
@@ -21,7 +21,7 @@ __all__ = [
     "listed",
     "read_table",
     "read_times",
-    "write_batches",
+    "write_changed",
     "write_csv",
     "write_like",
 ]

@@ -77,6 +77,33 @@ class Packed:
         whole = pl.concat(parts)
         return (whole if count == len(rows) else whole[rows - rows[0]]).get_columns()
 
+    def spliced(
+        self, rows: np.ndarray, lines: np.ndarray, places: np.ndarray, texts: pl.Series
+    ) -> bytes | None:
+        """These rows' own bytes, with `texts` in the fields at `places` of their `lines` (from 0).
+
+        None unless the rows follow one another, and have every field and no quotes.
+        """
+        start, stop = self.starts[rows[0] - self.first], self.starts[rows[-1] + 1 - self.first]
+        if rows[-1] - rows[0] >= len(rows) or self.data.find(b'"', start, stop) >= 0:
+            return None
+        piece = memoryview(self.data)[start:stop]
+        if self.data.find(b"\r", start, stop) >= 0 or piece[-1] != ord("\n"):
+            piece = memoryview(bytes(piece).replace(b"\r", b"").removesuffix(b"\n") + b"\n")
+        codes = np.frombuffer(piece, np.uint8)
+        ends = np.flatnonzero((codes == ord(self.separator)) | (codes == ord("\n")))
+        if len(ends) != len(rows) * len(self.numbers):
+            return None
+        fields = lines * len(self.numbers) + places
+        order = np.argsort(fields)
+        fields = fields[order]
+        cuts = np.where(fields > 0, ends[fields - 1] + 1, 0).tolist()
+        parts = [piece] * (2 * len(fields) + 1)
+        kept = zip([0, *ends[fields].tolist()], [*cuts, len(piece)], strict=True)
+        parts[::2] = [piece[a:b] for a, b in kept]
+        parts[1::2] = texts.gather(order).cast(pl.Binary).to_list()
+        return b"".join(parts)
+
     def view(self, rows: np.ndarray, places: list[int]) -> np.ndarray | None:
         """The numbers in these rows and fields without a copy, if they are one block."""
         fields = range(places[0], places[0] + len(places))

@@ -1,7 +1,7 @@
 """Writing tables in which text stays text."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -18,7 +18,7 @@ Named = tuple[str, pl.Series | np.ndarray | Sequence[object]]
 # What makes a spreadsheet take a cell for a formula, and the numbers and the dash that do not.
 _FORMULA = r"^(?:[\t\r]|[\s\x00]*[-=+@\uff0d\uff1d\uff0b\uff20])"
 _HARMLESS = r"^ *(?:-|[-+](?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?) *$"
-_STANDARD = Dialect()
+_STANDARD, _BODY = Dialect(), Dialect(header=False)
 
 
 def write_csv(
@@ -40,32 +40,45 @@ def write_csv(
         _write_rows(file, named, dialect)
 
 
-def write_batches(
-    path: PathLike, table: Table, change: Callable[[Column, slice, pl.Series], pl.Series]
+def write_changed(
+    path: PathLike, table: Table, rows: np.ndarray, columns: np.ndarray, numbers: pl.Series
 ) -> None:
-    """Write a table as standard CSV a batch at a time, so that it is never copied whole.
+    """Write a table as standard CSV, with `numbers` in the cells at `rows` and `columns`.
 
-    `change(column, rows, text)` gives the text to write for those rows of a column. It may only
-    put numbers in.
+    The rows are in order, and both count from 0. The table is never copied whole.
     """
     numeric = [j for j, column in enumerate(table.columns) if column.only_numbers]
+    names = [c.heading if table.dialect.header else c.name for c in table.columns]
+    packed = table.packed if _is_standard(table) else None
 
-    def write(file: IO[bytes], rows: slice) -> IO[bytes]:
-        part = table.part(rows).spelled(table.columns)
-        named = [
-            (c.heading if table.dialect.header else c.name, change(c, rows, c.standard()))
-            for c in part.columns
-        ]
-        _write_rows(file, named, Dialect(header=not rows.start), numeric)
-        return file
+    def text(part: slice) -> bytes:
+        changed = slice(*np.searchsorted(rows, [part.start, part.stop]))
+        lines, places = rows[changed] - part.start, columns[changed]
+        new = numbers[changed].cast(pl.String)
+        if packed and (spliced := packed.spliced(table.rows[part], lines, places, new)):
+            return spliced
+        cells = [column.standard() for column in table.part(part).spelled(table.columns).columns]
+        order = np.argsort(places, kind="stable")
+        for at in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(new) else ():
+            cells[places[at[0]]].scatter(lines[at], new.gather(at))
+        _write_rows(file := io.BytesIO(), [*zip(names, cells, strict=True)], _BODY, numeric)
+        return file.getvalue()
 
-    first, *later = batches(len(table), len(table.columns))
+    parts = batches(len(table), len(names))
     with Path(path).open("wb") as file, Workers(pl.thread_pool_size()) as workers:
-        write(file, first)
-        for start in range(0, len(later), workers.count):
-            parts = later[start : start + workers.count]
-            for made in workers.map(lambda rows: write(io.BytesIO(), rows), parts):
-                file.write(made.getbuffer())
+        _write_rows(file, [(name, pl.Series([], dtype=pl.Int8)) for name in names], _STANDARD)
+        for start in range(0, len(parts), workers.count):
+            file.writelines(workers.map(text, parts[start : start + workers.count]))
+
+
+def _is_standard(table: Table) -> bool:
+    """Whether a packed table's lines are as they would be written: commas, and no formulas."""
+    if not table.packed or table.packed.separator != ",":
+        return False
+    return len(table.columns) == len(table.packed.numbers) and all(
+        c.only_numbers or (c.cells.dtype == pl.String and _cells(c.cells, True) is c.cells)
+        for c in table.columns
+    )
 
 
 def _write_rows(
