@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from ranksplit.imaging.geometry import Motion
+from ranksplit.imaging.warping import warp
+from ranksplit.video.cuts import Look
+from ranksplit.video.detail import Detail, render
 from ranksplit.video.frames import from_image, to_image
-from ranksplit.video.grid import Grid
+from ranksplit.video.grid import ZERO, Grid
 from ranksplit.video.regions import Regions
+from ranksplit.video.scene import View
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -39,8 +44,54 @@ def test_blur_and_widen_match_scipy():
     picture = plane.reshape(grid.shape)
     blurred = ndimage.convolve(picture, np.outer([1, 2, 1], [1, 2, 1]) / 16)
     assert np.allclose(grid.crop(grid.blur(plane)), grid.crop(blurred))
-    widest = ndimage.maximum_filter(picture, 3)
-    assert np.array_equal(grid.crop(grid.widen(plane)), grid.crop(widest))
+    for reach in (1, 2):
+        widest = ndimage.maximum_filter(picture, 2 * reach + 1)
+        assert np.array_equal(grid.crop(grid.widen(plane, reach)), grid.crop(widest))
+
+
+@pytest.mark.parametrize("size", [(90, 121), (241, 322), (700, 1100)])
+@pytest.mark.parametrize("motion", [Motion(), Motion(-4.3, 5.6, 0.03), Motion(3.2, -6.1, -0.02)])
+def test_outlines_follow_a_moved_frame_without_cracks_and_to_its_border(size, motion):
+    grid, plain = Grid(size), from_image(np.full(size, 100, np.uint8))
+    x = grid.shrink(plain) - ZERO
+    objects = np.zeros(grid.shape, bool)
+    objects[:40, :50] = objects[-30:, -20:] = True
+    score = np.where(objects, np.float32(1), np.float32(-1)).reshape(-1)
+    mask = np.zeros(size, bool)
+    view = View(x, x, score, x[0], score > 0, None, motion, 1.0)
+    rows = Detail(grid).outline(plain, view, mask)
+    whole = np.kron(grid.crop(objects), np.ones((grid.factor,) * 2, np.float32))
+    expected = warp(whole[: size[0], : size[1]], motion.scaled(grid.factor).inverse()) > 0.5
+    clear = ndimage.maximum_filter(expected, 7) == ndimage.minimum_filter(expected, 7)
+    assert np.array_equal(mask[clear], expected[clear])
+    assert mask[rows].sum() == mask.sum()
+
+
+@pytest.mark.parametrize("size", [(90, 121), (241, 322), (700, 1100)])
+def test_a_ramp_of_cells_is_drawn_as_the_ramp_it_came_from(size):
+    down, across = np.indices(size)
+    frame = from_image(np.abs((down + 2 * across) % 400 - 200).astype(np.uint8) + 20)
+    grid = Grid(size)
+    drawn = render(grid, Detail(grid).ratios, grid.shrink(frame) - ZERO)
+    assert np.percentile(np.abs(drawn.y - frame.y.astype(int)), 90) <= 1
+
+
+def test_a_picture_is_like_itself_after_a_jump_and_unlike_another():
+    random, grid = np.random.default_rng(0), Grid((120, 160))
+    scenes = ndimage.gaussian_filter(random.normal(128, 300, (2, 140, 180)), (0, 3, 3))
+    first, jumped, other = (
+        Look(grid, grid.shrink(from_image(picture.clip(0, 255).astype(np.uint8))))
+        for picture in (scenes[0, 8:128, :160], scenes[0, :120, 12:172], scenes[1, :120, :160])
+    )
+    assert min(first.likeness(jumped), jumped.likeness(first)) > 0.65
+    assert first.likeness(other) < 0.3
+
+
+def test_views_convert_like_their_copies():
+    picture = np.random.default_rng(0).integers(0, 256, (21, 30, 4), np.uint8)
+    colour = picture[..., :3].copy()
+    for view in (picture[..., :3], colour[..., ::-1], colour[:, ::-1], np.rot90(colour)):
+        assert all(map(np.array_equal, from_image(view), from_image(view.copy())))
 
 
 def test_colours_follow_bt601_and_come_back():

@@ -1,5 +1,7 @@
 """Notices that the camera shows another scene."""
 
+import math
+
 import numpy as np
 
 from ranksplit.video.frames import BLACK
@@ -24,20 +26,22 @@ class Look:
         corner = small[:-1, :-1]
         slopes = np.array([small[1:, :-1] - corner, small[:-1, 1:] - corner])
         self._edges = slopes / (np.abs(slopes) + _CLEAR * np.abs(corner) + 0.5)
-        self._energy = float(np.square(self._edges).sum())
+        self._energy = float(np.vdot(self._edges, self._edges))
         self.plain = self._energy <= _LEAST_EDGES * self._edges.size
 
     def likeness(self, other: "Look") -> float:
         """From 0 for unrelated pictures to 1, whatever the light and any jump of the camera."""
         if self.plain and other.plain:
             return 1.0
-        whole = np.sqrt(self._energy * other._energy) + 1e-6
-        if (direct := (self._edges * other._edges).sum() / whole) > _CONTINUOUS:
+        whole = math.sqrt(self._energy * other._energy) + 1e-6
+        if (direct := np.vdot(self._edges, other._edges) / whole) > _CONTINUOUS:
             return float(direct)
-        spectra = np.fft.rfft2([self._edges, other._edges])
-        matches = np.fft.irfft2((spectra[0] * spectra[1].conj()).sum(axis=0), self._edges.shape[1:])
-        shifts = np.roll(matches, (_REACH, _REACH), axis=(0, 1))[: 2 * _REACH + 1, : 2 * _REACH + 1]
-        return float(shifts.max() / whole)
+        # Row after row, the picture at each jump is one stretch of a longer array.
+        edges, width, jumps = other._edges.reshape(-1), self._edges.shape[2], 2 * _REACH + 1
+        spare = np.zeros(_REACH * (width + 1), np.float32)
+        longer, strides = np.concatenate([spare, edges, spare]), (4 * width, 4, 4)
+        jumped = np.ndarray((jumps, jumps, len(edges)), np.float32, longer, strides=strides)
+        return float(np.vecdot(jumped, self._edges.reshape(-1)).max() / whole)
 
     def differs(self, other: "Look") -> bool:
         """Whether the two show different scenes, and not one scene mostly hidden by objects."""

@@ -5,9 +5,11 @@ not depend on the light, so they are learned from a frame now and then, and the 
 the rest.
 """
 
+import math
+
 import numpy as np
 
-from ranksplit.imaging.registration import warp
+from ranksplit.imaging.warping import warp
 from ranksplit.support.jit import jit
 from ranksplit.video.frames import BLACK, NO_COLOUR, Frame, frozen
 from ranksplit.video.grid import MARGIN, ZERO, Grid
@@ -17,9 +19,8 @@ _UNIT = np.float32(2048)  # Ratios are uint16, in these parts of one.
 _LIFT = np.float32(8)  # Added to both sides of a ratio, to keep it near one in the dark.
 _MEMORY = 8  # Frames that the ratios are averaged over.
 _WORTH_FILLING = 0.002  # Of the picture.
-_SHARPNESS = np.float32(
-    2
-)  # Score for a pixel that differs by the full contrast more than its cell.
+# The score for a pixel that differs by the full contrast more than its cell.
+_SHARPNESS = np.float32(2)
 
 
 class Detail:
@@ -59,22 +60,23 @@ class Detail:
             )
         self.ratios = ratios
 
-    def outline(self, frame: Frame, view: View, score: np.ndarray, mask: np.ndarray) -> slice:
+    def outline(self, frame: Frame, view: View, mask: np.ndarray) -> slice:
         """Mark the objects in a blank full-size `mask`. Returns the rows that may hold any."""
-        grid = self.grid
-        cells = np.array(
-            [score, view.background[0], np.abs(view.x[0] - view.background[0]), view.contrast]
-        ).reshape(4, *grid.shape)
-        back = view.motion.inverse()
-        if view.motion:
-            for plane in cells:
-                plane[:] = warp(plane, back)
-        near = np.flatnonzero(grid.widen(cells[0].reshape(-1) > 0))
-        pose = np.array(back.scaled(grid.factor))
-        _outline(frozen(frame.y), self.ratios[0], cells, near, grid.factor, pose, mask)
-        top, low = (near[[0, -1]] if len(near) else np.zeros(2, int)) // grid.width - MARGIN
-        start = min(max(top * grid.factor, 0), grid.size[0] - 1)
-        return slice(start, max((low + 2) * grid.factor, start + 1))
+        if view.score is None:
+            return slice(0)
+        grid, motion = self.grid, view.motion.scaled(self.grid.factor)
+        objects = view.score > 0
+        pairs = objects[1:] | objects[:-1]
+        pairs[grid.width - 1 :: grid.width] = False  # These would join two rows' ends.
+        near = np.flatnonzero(pairs[grid.width :] | pairs[: -grid.width])
+        if not len(near):
+            return slice(0)
+        cells = (view.score, view.x[0], view.background[0], view.contrast, near, grid.width)
+        pose = (float(motion.dy), float(motion.dx), float(motion.angle))
+        _outline(frozen(frame.y), self.ratios[0], *cells, grid.factor, pose, mask)
+        top, low = (int(place) // grid.width - MARGIN for place in (near[0], near[-1]))
+        spare = math.ceil(motion.largest(grid.size))
+        return slice(max(top * grid.factor - spare, 0), (low + 2) * grid.factor + spare)
 
 
 def render(grid: Grid, ratios: tuple[np.ndarray, ...], background: np.ndarray) -> Frame:
@@ -93,20 +95,13 @@ def render(grid: Grid, ratios: tuple[np.ndarray, ...], background: np.ndarray) -
 
 
 def _stretched(grid: Grid, plane: np.ndarray, side: int) -> np.ndarray:
-    """Interpolate each row of cells to one value a pixel."""
-    out = np.empty((grid.height, (grid.width - MARGIN - 1) * side), np.float32)
-    place = (np.arange(out.shape[1], dtype=np.float32) + 0.5) / side + (MARGIN - 0.5)
-    left = place.astype(np.uint32)
-    _stretch(plane.reshape(grid.shape), left, (place - left).astype(np.float32), out)
-    return out
-
-
-@jit
-def _stretch(cells: np.ndarray, left: np.ndarray, share: np.ndarray, out: np.ndarray) -> None:
-    for i in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            a, b = cells[i, left[x]], cells[i, np.uint64(left[x]) + np.uint64(1)]
-            out[i, x] = max(a + share[x] * (b - a), np.float32(0)) + _LIFT
+    """Interpolate each row of cells to one value a pixel, from half a cell left of the picture."""
+    cells = np.maximum(plane, 0) + _LIFT
+    pairs = np.empty((*grid.shape, 2), np.float32)
+    pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:-1, 1] = cells, cells[1:]
+    shares = (np.arange(side, dtype=np.float32) + 0.5 * (side % 2 == 0)) / side
+    between = pairs[:, 1:-1] @ np.array([1 - shares, shares])
+    return between.reshape(grid.height, -1)
 
 
 @jit
@@ -119,12 +114,14 @@ def _learn(
     old: np.ndarray,
     new: np.ndarray,
 ) -> None:
+    start = np.uint64(side - side // 2)
     for y in range(plane.shape[0]):
         place = (y + 0.5) / side + (MARGIN - 0.5)
         top, cell = int(place), y // side + MARGIN
         share = np.float32(place - top)
         for x in range(plane.shape[1]):
-            smooth = rows[top, x] + share * (rows[top + 1, x] - rows[top, x])
+            at = start + np.uint64(x)
+            smooth = rows[top, at] + share * (rows[top + 1, at] - rows[top, at])
             ratio = _UNIT * max(np.float32(plane[y, x]) - black + _LIFT, np.float32(0)) / smooth
             was = np.float32(old[y, x])
             new[y, x] = was + rates[cell, x] * (ratio - was) + np.float32(0.5)
@@ -134,12 +131,14 @@ def _learn(
 def _render(
     rows: np.ndarray, ratios: np.ndarray, black: np.float32, side: int, out: np.ndarray
 ) -> None:
+    start = np.uint64(side - side // 2)
     for y in range(out.shape[0]):
         place = (y + 0.5) / side + (MARGIN - 0.5)
         top = int(place)
         share = np.float32(place - top)
         for x in range(out.shape[1]):
-            smooth = rows[top, x] + share * (rows[top + 1, x] - rows[top, x])
+            at = start + np.uint64(x)
+            smooth = rows[top, at] + share * (rows[top + 1, at] - rows[top, at])
             value = smooth * np.float32(ratios[y, x]) / _UNIT + (black - _LIFT + np.float32(0.5))
             out[y, x] = min(max(value, np.float32(0)), np.float32(255))
 
@@ -148,45 +147,46 @@ def _render(
 def _outline(
     luma: np.ndarray,
     ratios: np.ndarray,
-    cells: np.ndarray,
+    score: np.ndarray,
+    seen: np.ndarray,
+    known: np.ndarray,
+    contrast: np.ndarray,
     near: np.ndarray,
+    across: int,
     side: int,
-    pose: np.ndarray,
+    pose: tuple[float, float, float],
     mask: np.ndarray,
 ) -> None:
-    """Decide the pixels of each square between four cell centres that is `near` an object.
+    """Decide the pixels of the squares between four cell centres whose first cell is in `near`.
 
-    `cells` holds the score, the background, the distance from it and the contrast. Where the four
-    scores disagree, a pixel gains as it differs more from the background than its cells do.
+    Where the four scores disagree, a pixel gains as it differs more from the background than its
+    cells do. Pixels move to where the frame shows them by two shears, which leave no cracks.
+    The outermost squares reach to the frame's border, however far it has moved.
     """
     height, width = luma.shape
-    for place in near:
-        i = place // cells.shape[2]
-        j = place - i * cells.shape[2]
+    part, half = 1 / side, 0.5 * (side > 1)
+    for n in range(len(near)):
+        a = np.uint64(near[n])
+        b, c, d = a + np.uint64(1), a + np.uint64(across), a + np.uint64(across + 1)
+        whole = min(min(score[a], score[b]), min(score[c], score[d])) > 0
+        gain = _SHARPNESS / (contrast[a] + np.float32(10))
+        e, f, g, h = known[a], known[b], known[c], known[d]
+        p, q = score[a] - gain * abs(seen[a] - e), score[b] - gain * abs(seen[b] - f)
+        r, s = score[c] - gain * abs(seen[c] - g), score[d] - gain * abs(seen[d] - h)
+        i, j = near[n] // across, near[n] % across
         top, left = (i - MARGIN) * side + side // 2, (j - MARGIN) * side + side // 2
-        if top >= height or left >= width or i + 1 == cells.shape[1]:
-            continue
-        a, b, c, d = cells[0, i, j], cells[0, i, j + 1], cells[0, i + 1, j], cells[0, i + 1, j + 1]
-        if max(max(a, b), max(c, d)) <= 0:
-            continue
-        whole = min(min(a, b), min(c, d)) > 0
-        gain = _SHARPNESS / (cells[3, i, j] + 10)
-        down = int(pose[0] - pose[2] * (left - width / 2) + height + 0.5) - height
-        across = int(pose[1] + pose[2] * (top - height / 2) + width + 0.5) - width
-        for y in range(max(top, 0), min(top + side, height)):
-            v = (y - top + 0.5 * (side > 1)) / side
-            for x in range(max(left, 0), min(left + side, width)):
-                if whole:
-                    mask[y, x] = True
+        y0 = top - height * (i == 0)
+        y1 = top + side + height * (near[n] + 2 * across >= len(score))
+        x0, x1 = left - width * (j == 0), left + side + width * (j + 2 == across)
+        right = int(pose[1] + pose[2] * (top - height / 2) + width + 0.5) - width
+        for x in range(max(x0, -right), min(x1, width - right)):
+            down = int(pose[0] - pose[2] * (x + right - width / 2) + height + 0.5) - height
+            u, plain = (x - left + half) * part, whole | (x < 0) | (x >= width)
+            for y in range(max(y0, -down), min(y1, height - down)):
+                at, v = (np.uint64(y + down), np.uint64(x + right)), (y - top + half) * part
+                if plain | (y < 0) | (y >= height):
+                    mask[at] = whole
                     continue
-                u = (x - left + 0.5 * (side > 1)) / side
-                p, q, r, s = (1 - v) * (1 - u), (1 - v) * u, v * (1 - u), v * u
-                smooth = p * cells[1, i, j] + q * cells[1, i, j + 1] + _LIFT
-                smooth += r * cells[1, i + 1, j] + s * cells[1, i + 1, j + 1]
-                usual = p * cells[2, i, j] + q * cells[2, i, j + 1]
-                usual += r * cells[2, i + 1, j] + s * cells[2, i + 1, j + 1]
-                ratio = ratios[
-                    min(max(y + down, 0), height - 1), min(max(x + across, 0), width - 1)
-                ]
-                distance = abs(luma[y, x] - BLACK + _LIFT - smooth * ratio / _UNIT)
-                mask[y, x] = p * a + q * b + r * c + s * d + gain * (distance - usual) > 0
+                smooth = (1 - v) * (e + u * (f - e)) + v * (g + u * (h - g)) + _LIFT
+                distance = abs(luma[at] - BLACK + _LIFT - smooth * ratios[y, x] / _UNIT)
+                mask[at] = (1 - v) * (p + u * (q - p)) + v * (r + u * (s - r)) + gain * distance > 0

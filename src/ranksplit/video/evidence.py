@@ -21,7 +21,9 @@ _LIGHT_SHARE = np.float32(0.02)  # Of the luma: flicker that the background does
 _EDGE_SHARE = np.float32(0.05)  # Of the slope: edges tremble.
 # Noise units beyond which a residual teaches no more, in case it is an object that was missed.
 _PLATE_CLIP, _NOISE_CLIP = np.float32(3), np.float32(2.5)
+_PLATE_FLOOR = np.float32(2.5)  # Grey levels added to the noise for the first of those.
 _NOISE_RATE = np.float32(0.01)
+_LEAST_NOISE = np.float32(1e-3)  # None at all would decay into denormal numbers, which are slow.
 _DOUBTED = 8  # The frames that a cell's noise counts for once it has proved wrong.
 _SAMPLES = 512
 _CLEAR_RANGE, _DULLEST = 150.0, 0.35  # A clear day's range of luma, and the least share of it.
@@ -75,14 +77,16 @@ class Noise:
     def weigh(self, x: np.ndarray, background: np.ndarray, slopes: np.ndarray) -> Evidence:
         """Compare a frame with its background, whose slopes across and down are given."""
         grid = self.grid
-        fine, links = np.empty((5, grid.cells), np.float32), grid.planes(2)
+        fine, measures = np.empty((2, 5, grid.cells), np.float32)
+        links, scores = grid.planes(2), np.empty((3, grid.cells), np.float32)
+        scores[0] = 0
         _differences(x, background, grid.blur(x[0]), grid.blur(background[0]), fine)
         for offset, out in zip((1, grid.width), links, strict=True):
             _links(x, background, offset, self.vividness, out)
         near = grid.blur(fine)
-        contrast = grid.widen(grid.widen(near[4]))
-        measures, scores = np.empty_like(fine), np.empty((3, grid.cells), np.float32)
-        _measures(fine, near[3], grid.blur(near[:3], 2), measures)
+        contrast, measures[4] = grid.widen(near[4], 2), near[3]
+        _sizes(fine, measures[:2])
+        _sizes(grid.blur(near[:3], 2), measures[2:4])
         _scores(
             measures, self.pooled, background[0], slopes, self.threshold, self.vividness, scores[0]
         )
@@ -93,7 +97,13 @@ class Noise:
         """Learn from the cells where `free` is one: a plain mean at first, then a running one."""
         self._seen += free
         rate = np.maximum(1 / (self._seen + 1), frames * _NOISE_RATE) * free
-        _follow(evidence.measures, self.pooled, self.vividness * _FLOORS, rate, self.own)
+        step = _NOISE_CLIP * _NOISE_SHARE * self.pooled
+        step += _NOISE_CLIP * self.vividness * _FLOORS[:, None]
+        np.minimum(step, evidence.measures, out=step)
+        step += _LEAST_NOISE
+        step -= self.own
+        step *= rate
+        self.own += step
 
     def doubt(self, where: np.ndarray) -> None:
         """Learn quickly again at these cells."""
@@ -101,9 +111,9 @@ class Noise:
 
     def bounded(self, x: np.ndarray, expected: np.ndarray, free: np.ndarray) -> np.ndarray:
         """The residual, clipped to a few noise units, and zero where a cell is not free."""
-        out = np.empty_like(x)
-        _bounded(x, expected, self.pooled[0], free, out)
-        return out
+        most = (_PLATE_CLIP * _NOISE_SHARE * self.pooled[0] + _PLATE_CLIP * _PLATE_FLOOR) * free
+        out = x - expected
+        return np.maximum(np.minimum(out, most, out=out), -most, out=out)
 
 
 @jit
@@ -139,11 +149,11 @@ def _links(
 
 
 @jit
-def _measures(fine: np.ndarray, texture: np.ndarray, wide: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(texture)):
-        out[0, i], out[2, i], out[4, i] = abs(fine[0, i]), abs(wide[0, i]), texture[i]
-        out[1, i] = np.sqrt(fine[1, i] * fine[1, i] + fine[2, i] * fine[2, i])
-        out[3, i] = np.sqrt(wide[1, i] * wide[1, i] + wide[2, i] * wide[2, i])
+def _sizes(differences: np.ndarray, out: np.ndarray) -> None:
+    """The size of a difference in luma, and of one in chroma."""
+    for i in range(out.shape[1]):
+        u, v = differences[1, i], differences[2, i]
+        out[0, i], out[1, i] = abs(differences[0, i]), np.sqrt(u * u + v * v)
 
 
 @jit
@@ -156,9 +166,7 @@ def _scores(
     vividness: np.float32,
     out: np.ndarray,
 ) -> None:
-    """The sum of the squared measures in noise units, over the squared threshold."""
-    for i in range(len(out)):
-        out[i] = 0
+    """Add the squared measures in noise units, over the squared threshold."""
     for k in range(5):
         lit = _LIGHT_SHARE * _LIGHT_SHARE * vividness * vividness * np.float32(k == 0 or k == 2)
         edged = _EDGE_SHARE * _EDGE_SHARE * np.float32(k == 0 or k == 4)
@@ -192,25 +200,3 @@ def _bound(
         loose, tight = (loose - one) / (loose + one), (tight - one) / (tight + one)
         change[i], outline[i] = max(_MOST * loose, _LEAST), max(_MOST * tight, _LEAST)
         strength[i] = max(loose - _STRONG, np.float32(0)) / (one - _STRONG)
-
-
-@jit
-def _follow(
-    measures: np.ndarray, pooled: np.ndarray, floors: np.ndarray, rate: np.ndarray, own: np.ndarray
-) -> None:
-    for k in range(5):
-        floor = floors[k]
-        for i in range(len(rate)):
-            most = _NOISE_CLIP * (_NOISE_SHARE * pooled[k, i] + floor)
-            # A cell with no noise at all would decay into denormal numbers, which are slow.
-            own[k, i] += rate[i] * (min(measures[k, i], most) + np.float32(1e-3) - own[k, i])
-
-
-@jit
-def _bounded(
-    x: np.ndarray, expected: np.ndarray, noise: np.ndarray, free: np.ndarray, out: np.ndarray
-) -> None:
-    for k in range(3):
-        for i in range(len(free)):
-            most = _PLATE_CLIP * (_NOISE_SHARE * noise[i] + np.float32(2.5)) * free[i]
-            out[k, i] = min(max(x[k, i] - expected[k, i], -most), most)

@@ -36,6 +36,9 @@ def from_image(image: np.ndarray) -> Frame:
         _grey_to_luma(frozen(image).reshape(-1), y.reshape(-1))
         chroma[:] = NO_COLOUR
     else:
+        if image.strides[1:] != (3, 1) and abs(image.strides[1]) <= 4:
+            # Such as frame[..., ::-1], which NumPy would copy three bytes at a time.
+            image = np.stack([image[..., channel] for channel in range(3)], axis=2)
         line = np.empty(3 * width + 3, np.uint16)
         _bgr_to_planes(frozen(image).reshape(height, -1), y, chroma, line)
     return Frame(y, chroma[0], chroma[1])

@@ -24,11 +24,13 @@ class Stillness:
 
     Water and leaves flicker: they differ from one check to the next about as much as from the
     background, and keep doing so in one place. Objects are steadier, or else they move on.
+    `resting` cells have come to rest, and `restless` ones have flickered too long for an object.
     """
 
     def __init__(self, grid: Grid, x: np.ndarray) -> None:
         self.grid, self._last = grid, x
-        self.checks, self._flickers = np.zeros((2, grid.cells), np.int32)
+        self.checks, self._flickers = np.zeros(grid.cells, np.int32), np.zeros(grid.cells, np.int8)
+        self.resting = self.restless = np.zeros(grid.cells, bool)
 
     def update(
         self, x: np.ndarray, background: np.ndarray, changed: np.ndarray, noise: Noise
@@ -42,19 +44,13 @@ class Stillness:
         allowed = np.maximum(contrast / 4, 2 * noise.pooled[0] + 3 * noise.vividness)
         self.checks += 1
         self.checks *= (moved < allowed) & changed
-        flickering = (moved > _FLICKER * contrast) & changed
-        self._flickers += 2 * flickering.view(np.int8) - 1
-        np.clip(self._flickers, np.int32(0), np.int32(2 * _FLICKER_CHECKS), out=self._flickers)
-        self._flickers *= changed
+        flickers, flickering = self._flickers, moved > _FLICKER * contrast
+        rises = flickering & (flickers < 2 * _FLICKER_CHECKS)
+        falls = ~flickering & (flickers > 0)
+        flickers += rises.view(np.int8) - falls.view(np.int8)
+        flickers *= changed.view(np.int8)
+        self.resting, self.restless = self.checks >= _STILL_CHECKS, flickers >= _FLICKER_CHECKS
         self._last = x
-
-    def resting(self) -> np.ndarray:
-        """The cells that have come to rest."""
-        return self.checks >= _STILL_CHECKS
-
-    def restless(self) -> np.ndarray:
-        """The cells that have flickered for too long to be an object."""
-        return self._flickers >= _FLICKER_CHECKS
 
 
 def ghosts(

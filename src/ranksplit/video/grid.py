@@ -15,6 +15,7 @@ MARGIN = 2
 _MOST_CELLS = 60_000  # 1080p becomes 320 x 180, where a distant person is still several cells.
 _FULL_EFFORT_CELLS = 36_000
 _UNREDUCED = 20_000  # Pictures of no more pixels are modelled as they are.
+_RECYCLED_BYTES = 31 << 20  # Just under the most to which glibc will raise its threshold.
 ZERO = np.array([[BLACK], [NO_COLOUR], [NO_COLOUR]], np.float32)
 
 
@@ -22,6 +23,7 @@ class Grid:
     """Square cells of `factor` pixels a side that cover pictures of shape `size`."""
 
     def __init__(self, size: tuple[int, ...]) -> None:
+        _recycle_freed_memory()
         self.size = size
         pixels = size[0] * size[1]
         # Even, so that a cell holds whole chroma samples.
@@ -72,13 +74,12 @@ class Grid:
         _blur(planes.reshape(-1), step, step * self.width, out.reshape(-1))
         return out
 
-    def widen(self, plane: np.ndarray) -> np.ndarray:
-        """The maximum over each cell's 3 x 3 neighbourhood. On a mask this is dilation."""
-        for offset in (1, self.width):
-            source, plane = plane, np.empty_like(plane)
-            plane[:offset] = source[:offset]
-            np.maximum(source[offset:], source[:-offset], out=plane[offset:])
-            np.maximum(plane[:-offset], source[offset:], out=plane[:-offset])
+    def widen(self, plane: np.ndarray, reach: int = 1) -> np.ndarray:
+        """The maximum of a mask, or of sizes, within `reach` (1 or 2) cells of each cell."""
+        zeros = np.zeros(reach * (self.width + 1), plane.dtype)
+        plane = np.concatenate([zeros, plane, zeros])
+        for offset in (1, self.width, 1, self.width, 2, 2 * self.width)[: 2 * reach + 2]:
+            plane = np.maximum(plane[offset:], plane[:-offset])
         return plane
 
     def spread(self, plane: np.ndarray, links: np.ndarray) -> np.ndarray:
@@ -96,6 +97,15 @@ class Grid:
         return self.blur(plane)
 
 
+def _recycle_freed_memory() -> None:
+    """Spare each frame's temporary planes the page faults that would double its time.
+
+    glibc hands freed memory back to the system once it exceeds twice the largest block freed so
+    far (mallopt(3), M_MMAP_THRESHOLD). This block is never touched, so it costs nothing.
+    """
+    np.empty(_RECYCLED_BYTES, np.uint8)
+
+
 @jit
 def _shrink(
     plane: np.ndarray, factor: int, line: np.ndarray, boxes: np.ndarray, out: np.ndarray
@@ -103,7 +113,7 @@ def _shrink(
     """`line` sums a cell's rows. Summing it at every pixel is quicker than at every cell."""
     height, width = plane.shape
     start, step = np.uint64(MARGIN * factor), np.uint64(factor)
-    share = np.float32(1 / factor**2)
+    share = np.float32(1 / (factor * factor))
     for i in range(out.shape[0]):
         for x in range(len(line)):
             line[x] = 0

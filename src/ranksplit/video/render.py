@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ranksplit.video.frames import Frame
+from ranksplit.video.frames import BLACK, NO_COLOUR, Frame
 
-_BLACK = (16, 128, 128)
+_BLACK = (BLACK, NO_COLOUR, NO_COLOUR)
 # Y, U and V of bright colours, one for each track in turn.
 _COLOURS = (
     (150, 60, 50),
@@ -21,7 +21,7 @@ _PIXELS_PER_LINE = 480
 
 def without_colour(frame: Frame) -> Frame:
     """The frame in grey."""
-    neutral = np.full(frame.u.shape, _BLACK[1], np.uint8)
+    neutral = np.full(frame.u.shape, NO_COLOUR, np.uint8)
     return Frame(frame.y, neutral, neutral)
 
 

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranksplit.imaging.registration import Motion
+from ranksplit.imaging.geometry import Motion
 from ranksplit.video.detection import Detector
 from ranksplit.video.evidence import THRESHOLD, Evidence, Noise
 from ranksplit.video.ghosts import Stillness, ghosts
 from ranksplit.video.grid import ZERO, Grid
+from ranksplit.video.light import LocalLight
 from ranksplit.video.lowrank import Fit, LowRank
 from ranksplit.video.regions import Regions
 from ranksplit.video.settings import Settings
@@ -16,7 +17,9 @@ from ranksplit.video.shadows import only_light
 from ranksplit.video.shake import Steadier
 
 LEARNED = 3  # Basis pictures, beside the plate, unless a rank is given.
-_YOUNG = 32  # After so many frames, learning and the search for ghosts take turns.
+# After so many frames, learning and the search for ghosts take turns. After the second figure the
+# model's means are long enough to learn from every fourth frame only.
+_YOUNG, _GROWN = 32, 128
 _REFRESH_EVERY = 8  # Frames. What is derived from the plate and the noise changes slowly.
 
 
@@ -40,6 +43,7 @@ class Scene:
         self.grid, self._grey = grid, settings.grey
         self.low_rank = LowRank(grid, plate, learned)
         self._steadier = Steadier(self.low_rank)
+        self._light = LocalLight(grid)
         self._noise = Noise(grid, settings.threshold or THRESHOLD)
         self._detector = Detector(grid, self._grey)
         self._stillness = Stillness(grid, plate)
@@ -64,13 +68,13 @@ class Scene:
         thorough = thorough or self._frames <= _YOUNG
         x, fit, motion, unseen = self._steadier.align(cells - ZERO, self._covered)
         mixed = low_rank.mix(fit)
-        background = low_rank.relight(x, mixed, self._covered | unseen, fit)
+        background = self._light.apply(x, mixed, self._covered | unseen, fit.scale)
         if motion:
             np.copyto(x, background, where=unseen)
         # With `grey` the background keeps its colour, but colour is no evidence.
         compared = np.vstack([x[:1], background[1:]]) if self._grey else x
         evidence = self._noise.weigh(compared, background, low_rank.slopes[:2])
-        score = detector.detect(compared, background, evidence, self._stillness.resting())
+        score = detector.detect(compared, background, evidence, self._stillness.resting)
 
         renewed, learn = None, learn and fit.lit
         if learn and (thorough or self._frames % 2):
@@ -84,8 +88,9 @@ class Scene:
                 score[at] = -1
         self._covered = self.grid.widen(detector.changed)
         hidden = self._covered | unseen
-        if learn and self._frames > 1 and (thorough or not self._frames % 2):
-            self._learn(x, mixed, fit, evidence, ~hidden, 1 if thorough else 2)
+        every = 1 if thorough else 2 if self._frames <= _GROWN else 4
+        if learn and self._frames > 1 and not self._frames % every:
+            self._learn(x, mixed, fit, evidence, ~hidden, every)
         if thorough or not self._frames % _REFRESH_EVERY:
             self._noise.refresh(x)
             low_rank.refresh()
@@ -105,7 +110,7 @@ class Scene:
         changed = self._detector.changed | (evidence.strength > 0)
         if resting is None:
             self._stillness.update(x, background, changed, self._noise)
-            resting = self._stillness.resting()
+            resting = self._stillness.resting
         resting = resting & changed & grid.inside
         if not resting.any():
             return None
@@ -116,7 +121,7 @@ class Scene:
             return None
         stale = regions.paint(gone)
         fringe = ~changed | (checks > 0) & ~resting
-        stale |= grid.widen(grid.widen(stale)) & fringe
+        stale |= grid.widen(stale, 2) & fringe
         stale |= regions.paint(lit) & (True if score is None else ~grid.widen(score > 0))
         return grid.pad(grid.crop(stale)) if stale.any() else None
 
@@ -130,7 +135,7 @@ class Scene:
         frames: int,
     ) -> None:
         """Learn from the `free` cells, as much as from so many `frames`."""
-        restless = self._stillness.restless()
+        restless = self._stillness.restless
         if restless.any():
             restless = self.grid.widen(restless)
             self._noise.doubt(restless)

@@ -1,15 +1,14 @@
 """The options of the background model."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from ranksplit.api import METHODS, options
 from ranksplit.support.errors import InputError
 from ranksplit.video.frames import Frame
 
-METHODS = ("auto", "pcp", "godec")
 _MOST_TILES, _MOST_PICTURES = 8, 256  # Each basis picture takes up to a megabyte, and time.
 
 
@@ -64,11 +63,8 @@ class Settings:
             raise InputError(f"method must be auto, pcp or godec, not {self.method!r}.")
         least = {"rank": 1, "window": 2, "step": 1, "tiles": 1, "min_area": 0, "keep_largest": 1}
         for name, low in least.items():
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, numbers.Integral) and int(value) >= low
-            ):
-                raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+            if getattr(self, name) is not None:
+                options.whole(name, getattr(self, name), low)
         if self.tiles > _MOST_TILES:
             raise InputError(
                 f"tiles counts along each side, up to {_MOST_TILES}, not {self.tiles}."
@@ -81,9 +77,8 @@ class Settings:
             raise InputError(
                 "live fits no windows of frames: leave out method, window, step and tiles."
             )
-        if self.threshold is not None and not 0 < self.threshold < np.inf:
-            raise InputError(f"threshold must be a number above 0, not {self.threshold!r}.")
-        if self.sparsity is not None and not 0 < self.sparsity < 1:
+        options.number("threshold", self.threshold)
+        if (options.number("sparsity", self.sparsity) or 0) >= 1:
             raise InputError(f"sparsity is a share between 0 and 1, not {self.sparsity!r}.")
         if self.sparsity is not None and self.method != "godec":
             raise InputError("sparsity belongs to GoDec: choose the method godec, or leave it out.")

@@ -66,7 +66,7 @@ class Shadows:
         grid = self.grid
         kinds = np.empty(grid.cells, np.uint8)
         _kinds(x, background, kinds)
-        inner = np.flatnonzero(~grid.widen(grid.widen(~changed)) & ~resting)
+        inner = np.flatnonzero(~grid.widen(~changed, 2) & ~resting)
         self._votes *= _MEMORY
         for votes, plane in zip(self._votes, agreement, strict=True):
             votes += np.bincount(kinds[inner], plane[inner], len(votes))

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranksplit.imaging.registration import Motion, Reference, outside, warp
+from ranksplit.imaging.geometry import Motion, outside
+from ranksplit.imaging.registration import Reference
+from ranksplit.imaging.warping import warp
 from ranksplit.video.lowrank import Fit, LowRank
 
 _SUSPECT = 0.18  # The slip of edges, in cells, at which a frame is registered.

@@ -84,10 +84,10 @@ class Watcher:
     def _objects(self, frame: Frame, view: View) -> tuple[np.ndarray, np.ndarray]:
         grid, settings = self.grid, self.settings
         mask = np.zeros(grid.size, np.uint8)
-        if view.score is None:
-            return mask, np.empty((0, 5), np.int64)
-        rows = self.detail.outline(frame, view, view.score, mask.view(bool))
+        rows = self.detail.outline(frame, view, mask.view(bool))
         band = mask[rows]
+        if not band.size:
+            return mask, np.empty((0, 5), np.int64)
         if settings.region is not None:
             band &= np.asarray(settings.region[rows], bool)
         regions = Regions(band.view(bool))
