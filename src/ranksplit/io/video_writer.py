@@ -21,15 +21,29 @@ X264_OPTIONS = {
     # setting makes runs repeat exactly.
     "x264-params": "rc-lookahead=4:sync-lookahead=0:cpu-independent=1",
 }
+# Where little moves and there is no noise, rate control and a careful search for motion have
+# nothing to gain. Without them encoding takes a third of the time, for a file of similar size.
+X264_CALM_OPTIONS = {
+    "preset": "veryfast",
+    "qp": "21",
+    "bf": "0",
+    "x264-params": (
+        "scenecut=0:weightp=0:subme=0:me=dia:chroma-me=0:partitions=none:psy=0:cpu-independent=1"
+    ),
+}
 
 
 class VideoWriter:
-    """A context manager that writes one video, which starts at the time of its first frame."""
+    """A context manager that writes one video, which starts at the time of its first frame.
 
-    def __init__(self, path: Path, form: Format, *, threads: int = 1) -> None:
+    `calm` is for pictures that mostly stay as they are, such as a background.
+    """
+
+    def __init__(self, path: Path, form: Format, *, threads: int = 1, calm: bool = False) -> None:
         self._form, self._converter = form, Converter(form)
         self._container = av.open(local_address(path), "w", "mp4", {"movflags": "+faststart"})
-        self._stream = self._container.add_stream("libx264", form.rate, dict(X264_OPTIONS))
+        options = dict(X264_CALM_OPTIONS if calm else X264_OPTIONS)
+        self._stream = self._container.add_stream("libx264", form.rate, options)
         # H.264 has no odd sizes in 4:2:0.
         self._layout = "yuv444p" if form.width % 2 or form.height % 2 else "yuv420p"
         codec = self._stream.codec_context

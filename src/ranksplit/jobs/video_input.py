@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import numbers
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ranksplit.api import options
 from ranksplit.io.images import read_image
 from ranksplit.io.video_folder import FrameFolder, to_bytes, white_level
 from ranksplit.io.video_frames import DEFAULT_RATE, Converter, Format, Planes, Stamp
@@ -44,9 +44,8 @@ class Clip:
         grey: bool = False,
         preview: bool = False,
     ) -> None:
-        for name, value, least in (("start", start, 0), ("frames", frames, 2)):
-            if value is not None and not (isinstance(value, numbers.Integral) and value >= least):
-                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        start = options.whole("start", start, 0)
+        frames = None if frames is None else options.whole("frames", frames, 2)
         self.path, self._start, self._grey = path, start, grey
         self._source = _open(path, fps)
         self.notes = self._source.notes

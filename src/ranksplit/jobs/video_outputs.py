@@ -47,14 +47,16 @@ def open_outputs(
     folder: Path, names: list[str], form: Format, workers: int
 ) -> Iterator[Callable[[Step], None]]:
     """Yield a function that adds a frame to the outputs. Each encoder has a thread of its own."""
-    threads = min(workers, _MOST_ENCODER_THREADS)
+    # Encoders share the cores with each other, the decoder and the model.
+    threads = min(max(workers // 2, 1), _MOST_ENCODER_THREADS)
     sinks: list[Callable[[Step], None]] = []
     encoders: list[tuple[Lane, VideoWriter]] = []
     with ExitStack() as stack:
         for name in names:
             path = folder / FILES[name]
             if name in _VIDEOS:
-                writer = stack.enter_context(VideoWriter(path, form, threads=threads))
+                writer = VideoWriter(path, form, threads=threads, calm=name != "overlay")
+                stack.enter_context(writer)
                 # Entered after its writer, so that the thread ends before the file is closed.
                 lane = stack.enter_context(Lane(workers > 1))
                 sinks.append(functools.partial(lane.push, _write_frame, writer, _VIDEOS[name]))
