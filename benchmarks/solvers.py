@@ -1,6 +1,8 @@
 """The solvers' speed against their peers, with dense L and S included on both sides."""
 
+import contextlib
 import functools
+import io
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -25,6 +27,13 @@ def pyrpca_time(X: np.ndarray) -> float:
     from pyrpca import rpca_pcp_ialm
 
     return best_time(lambda: rpca_pcp_ialm(X, 1 / np.sqrt(max(X.shape)), verbose=False), budget=1)
+
+
+def rpca_time(X: np.ndarray, rank: int, **options: int) -> float:
+    from rpca import RobustPCA
+
+    with contextlib.redirect_stdout(io.StringIO()):  # It prints, even when told not to.
+        return best_time(lambda: RobustPCA(rank, verbose=False, **options).fit(X), budget=0.7)
 
 
 def ratio_row(what: str, mine: float, peer: float, target: float | None) -> Row:
@@ -58,11 +67,9 @@ def against_pyrpca(data: Path) -> Iterator[Row]:
 
 
 def against_rpca(data: Path) -> Iterator[Row]:
-    from rpca import RobustPCA
-
     for shape, rank in (((1000, 1000), 50), ((20_000, 100), 5), ((200, 150), 5)):
         X = rs.datasets.planted(*shape, rank).X
-        peer = best_time(functools.partial(RobustPCA(rank, verbose=False).fit, X), budget=1)
+        peer = rpca_time(X, rank)
         what = f"`decompose`, {shape[0]} x {shape[1]}, against rpca told the rank {rank}"
         yield ratio_row(what, ours(rs.decompose, X), peer, 1)
 

@@ -23,6 +23,7 @@ from ranksplit.solvers.repair import Repairs, repair
 from ranksplit.solvers.survey import constant_lines, survey
 from ranksplit.solvers.whitening import Whitening
 from ranksplit.support import linalg
+from ranksplit.support.quantiles import median
 from ranksplit.sweeps.block import Engine
 from ranksplit.sweeps.finish import Cut
 
@@ -80,7 +81,7 @@ class Decomposer:
         )
         # The leave-one-out residual carries L's own error, on top of the noise.
         sigma = d.sigma * math.sqrt(max(1 - d.freedom * d.threshold.gain, 0.05))
-        typical = float(np.median(weights))
+        typical = median(weights)
         details = {
             "threshold": level / typical / self.facts.unit,
             "columns_scaled": bool(np.ptp(weights) > 0),
@@ -186,7 +187,7 @@ class Decomposer:
         """Start from each variable's median."""
         w, d = self.whitening, self.descent
         start = constant_lines(self.engine, w.centre * w.weights, self.settings.variables)
-        sigma = w.spread * float(np.median(w.weights / w.first_weights))
+        sigma = w.spread * median(w.weights / w.first_weights)
         gain = gain or min(2.0, 1.15 * d.entries / self.facts.observed)
         d.restart(start, sigma, Threshold(width * sigma, GARROTE, gain))
 
@@ -231,7 +232,7 @@ class Decomposer:
         self, tolerance: float = 1.0, arithmetic: float = 1.0, rounding: float = 1.0
     ) -> float:
         """The residual that counts as exact: the largest of its three causes, each scaled."""
-        eps = 6 * float(np.finfo(self.engine.dtype).eps)
+        eps = 6 * self.descent.eps
         return max(
             tolerance * max(self.settings.tol, 3 * eps) * self.whitening.spread,
             arithmetic * max(eps, self.settings.precision) * self.descent.signal,

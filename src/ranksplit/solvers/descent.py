@@ -37,6 +37,7 @@ class Descent:
     Attributes
     ----------
     rank, values, signal : L's rank, singular values and root mean square.
+    top_value, next_value : Z's largest singular value, and its largest that is not in L.
     freedom : L's effective number of parameters, as a share of the entries.
     sigma : the robust deviation of X - E.
     target_noise : the deviation of the noise in Z.
@@ -51,6 +52,9 @@ class Descent:
         self._flat = flat_share * facts.observed  # Inliers that are exact because they never vary.
         self.subspace = Subspace(engine, rng)
         self.entries = engine.shape[0] * engine.shape[1]
+        self.eps = float(np.finfo(engine.dtype).eps)
+        # A column that is seldom observed moves that much more slowly for the same error.
+        self._slowness = math.sqrt(engine.shape[0]) / np.maximum(facts.observed_by_column, 1)
 
     def restart(self, start: Factors, sigma: float, threshold: Threshold, rank: int = 0) -> None:
         """Begin again from E = `start`, of which `rank` components count as established."""
@@ -82,17 +86,13 @@ class Descent:
         self._describe()
 
     def _describe(self) -> None:
-        values = self.spectrum.values[: self._rank]
-        values = values[values > self._level]
-        kept = 1 - (self._level / values) ** 2
-        self.rank, self.values = len(values), values * kept
-        self.signal = math.sqrt(self.values @ self.values / self.entries)
-        self.freedom = float(kept.sum()) * (sum(self.engine.shape) - self.rank) / self.entries
-
-    @property
-    def next_value(self) -> float:
-        """Z's largest singular value that is not in L."""
-        return float(self.spectrum.values[self.rank :][:1].sum())
+        values = self.spectrum.values.tolist()  # A few numbers are quicker in a list.
+        kept = [1 - (self._level / v) ** 2 for v in values[: self._rank] if v > self._level]
+        shrunk = [value * share for value, share in zip(values, kept, strict=False)]
+        self.rank, self.values = len(kept), np.array(shrunk)
+        self.top_value, self.next_value = ([*values, 0.0][at] for at in (0, self.rank))
+        self.signal = math.hypot(*shrunk) / math.sqrt(self.entries)
+        self.freedom = sum(kept) * (sum(self.engine.shape) - self.rank) / self.entries
 
     @property
     def factors(self) -> Factors:
@@ -131,15 +131,13 @@ class Descent:
         self.change = math.sqrt(self.sums.change)
         moves = self._moves_from(factors.right)
         self._damp_swings(factors.right, moves)
-        # A column that is seldom observed moves that much more slowly for the same error.
-        counts = np.maximum(self.facts.observed_by_column, 1)
-        self.drift = float(np.max(moves / counts)) * math.sqrt(self.engine.shape[0])
+        self.drift = float((moves * self._slowness).max())
 
     def _moves_from(self, right: np.ndarray) -> np.ndarray:
         """For each column, how far Z's leading components lie outside the span of `right`."""
         now = self.spectrum.right[: len(right)]
-        turned = (now - (now @ adjoint(right)) @ right) * self.spectrum.values[: len(now), None]
-        return np.sqrt((turned.conj() * turned).real.sum(axis=0))
+        turned = now - (now @ adjoint(right)) @ right
+        return np.sqrt(self.spectrum.values[: len(now)] ** 2 @ abs(turned) ** 2)
 
     def _damp_swings(self, right: np.ndarray, moves: np.ndarray) -> None:
         """A gain that makes up for a hole overshoots where nothing is missing.

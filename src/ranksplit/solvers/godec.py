@@ -61,6 +61,8 @@ class GoDec:
         if settings.start is None:
             # Clipping far-out entries keeps a huge outlier from taking one of the r directions.
             self._alternate(self._clipping_level(), True, _FIRST_POWER)
+        else:  # A rough first threshold could undo a good start.
+            self.largest.insist = True
         last = math.inf
         while True:
             level = self.lam if self.soft else self.largest.level(self.factors)

@@ -40,8 +40,8 @@ class RankRule:
         # While the threshold lags behind sigma, lines that lag too have residuals of its size.
         lagging = d.threshold.level / 3 if d.threshold.rule == GARROTE else 0.0
         unit_edge = noise.edge(self.shape, min(d.rank, self.shape[1] - 1)) * d.facts.unevenness
-        rounding = 20 * float(np.finfo(d.engine.dtype).eps) * d.spectrum.values[:1].sum()
-        return max(_MARGIN * max(d.target_noise, lagging, floor) * unit_edge, float(rounding))
+        rounding = 20 * d.eps * d.top_value
+        return max(_MARGIN * max(d.target_noise, lagging, floor) * unit_edge, rounding)
 
     def choose(self, floor: float, *, settled: bool) -> None:
         """Set L's rank and shrinkage for the next iteration."""
@@ -51,14 +51,14 @@ class RankRule:
             # While L is still moving, a component may be nothing but the trace of its error.
             self._guard = min(self._guard, d.change / 2 / math.sqrt(max(rank, 1)))
             level = max(edge, self._guard)
-        joining = int((values > max(level, _TOGETHER * d.next_value)).sum())
+        joining = np.count_nonzero(values > max(level, _TOGETHER * d.next_value))
         if self._cautious():
-            joining = min(joining, max(self.vouched, int((values > self._strong()).sum())))
+            joining = min(joining, max(self.vouched, np.count_nonzero(values > self._strong())))
         in_a_run = self._growing and rank > 0 and d.next_value > 0.8 * values[rank - 1]
         dominant = d.next_value > 4 * max(edge, d.change / 2)
         if not (settled or in_a_run or dominant or rank >= len(values) - 1):
             joining = 0
-        d.take(min(self.limit, max(rank, joining)), level)
+        d.take(min(self.limit, max(rank, int(joining))), level)
         self._growing = d.rank > rank
 
     def textured(self, floor: float) -> bool:

@@ -23,7 +23,7 @@ class TopK:
         # This size balances the cost of the sample against that of the bracket it leaves.
         self.sample = scattered(engine.shape, max(1024, round(0.4 * entries ** (2 / 3))))
         self.current: float | None = None
-        self.insist, self.exact, self.was_exact = True, False, False
+        self.insist, self.exact, self.was_exact = False, False, False
         self.miss = math.inf
         self.elasticity = 0.0  # -d log(level) / d log(count)
 

@@ -101,10 +101,14 @@ def _step(
     """Turn L into Z with `kernel`, and measure Z."""
     size = 0 if probe.basis is None else probe.basis.shape[1]
     if isinstance(factors, Factors) and block.kernels.takes_thin(block.raw, factors.rank, size):
-        left, p = factors.left(block), block.state["projection"]
+        left = p = block.state["projection"]
+        if p.shape[1] == factors.rank:  # With no spare vectors to drop, the mix is best folded in.
+            right = factors.mix @ factors.right
+        else:
+            left, right = factors.left(block), factors.right
         if not probe.keep or p.shape[1] != size:  # Otherwise the new P takes the old one's memory.
             p = np.empty((len(p), size), p.dtype)
-        thin = Thin(left, factors.right, probe.basis, block.spare("product"), p)
+        thin = Thin(left, right, probe.basis, block.spare("product"), p)
         products, sums = kernel(block.values(), thin)
         return {"sums": sums, **probe.record(block, *products)}
     low = factors.rows(block)
