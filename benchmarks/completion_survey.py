@@ -47,46 +47,46 @@ _FIRST_CALLS = {
 }
 
 
-def _table(rows: int, columns: int, rank: int, missing: float, ordered: bool) -> np.ndarray:
-    """Low rank plus noise, with a gross error in one cell of a hundred."""
+def _table(
+    rows: int, columns: int, rank: int, missing: float, ordered: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Low rank plus noise, with gaps and a gross error in one cell of a hundred; and the truth."""
     rng = np.random.default_rng([rows, columns])
     scores = rng.standard_normal((rows, rank))
     if ordered:
         daily = np.sin(np.arange(rows)[:, None] * np.pi / 12 + rng.uniform(0, 6, rank))
         scores = daily + scores.cumsum(axis=0) / rows**0.5
-    X = scores @ rng.standard_normal((rank, columns)) + rng.normal(0, 0.2, (rows, columns))
-    X += 20 * (rng.random(X.shape) < 0.01)
-    return np.where(rng.random(X.shape) < missing, np.nan, X)
+    truth = scores @ rng.standard_normal((rank, columns))
+    X = truth + rng.normal(0, 0.2, truth.shape) + 20 * (rng.random(truth.shape) < 0.01)
+    return np.where(rng.random(X.shape) < missing, np.nan, X), truth
 
 
-def _fastest_imputer(X: np.ndarray) -> tuple[str, float]:
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer, KNNImputer
-
-    imputers = [KNNImputer()] * (len(X) <= _MOST_NEIGHBOURS)
-    imputers += [IterativeImputer()] * (X.shape[1] <= _MOST_ITERATED)
+def _scored(fill: Any, X: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """The seconds that filling takes, and its RMSE."""
+    filled = []
     with warnings.catch_warnings(action="ignore"):
-        times = {
-            type(imputer).__name__: best_time(
-                functools.partial(imputer.fit_transform, X), budget=0.3
-            )
-            for imputer in imputers
-        }
-    return min(times.items(), key=lambda pair: pair[1])
-
-
-def _fill(X: np.ndarray, ordered: bool) -> np.ndarray:
-    return rs.complete(X, ordered).filled
+        seconds = best_time(lambda: filled.append(fill(X)), budget=0.5)
+    return seconds, float(np.sqrt(np.mean((filled[0] - truth)[np.isnan(X)] ** 2)))
 
 
 def tables(_: Path) -> Iterator[Row]:
-    _fill(_table(*TABLES["ordered, small"], True), True)
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer, KNNImputer
+
+    rs.complete(_table(*TABLES["ordered, small"], True)[0], ordered=True)
     for name, sizes in TABLES.items():
-        X = _table(*sizes, ordered := "ordered" in name)
+        X, truth = _table(*sizes, ordered := "ordered" in name)
         X = X.astype(np.float32, order="F") if "float32" in name else X
-        mine = best_time(functools.partial(_fill, X, ordered), budget=0.5)
+        mine, error = _scored(lambda X, ordered=ordered: rs.complete(X, ordered).filled, X, truth)
+        imputers = [KNNImputer()] * (len(X) <= _MOST_NEIGHBOURS)
+        imputers += [IterativeImputer()] * (X.shape[1] <= _MOST_ITERATED)
+        peer, peer_error, peer_name = min(
+            (*_scored(imputer.fit_transform, X, truth), type(imputer).__name__)
+            for imputer in imputers
+        )
         what = "`complete`: {}, {} x {}, rank {}".format(name, *sizes)
-        yield beside_peer(what, mine, *_fastest_imputer(X), floor(2 * X.nbytes))
+        row = beside_peer(what, mine, peer_name, peer, floor(2 * X.nbytes))
+        yield replace(row, measured=f"{row.measured}; RMSE {error:.2f} against {peer_error:.2f}")
 
 
 def _als(ratings: sp.csr_matrix, **options: int) -> Any:

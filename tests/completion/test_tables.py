@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 import ranksplit as rs
 from ranksplit.completion.factors import FactorModel
-from ranksplit.completion.inverses import invert
+from ranksplit.completion.gaussians import packing, solve_gaussians
 from ranksplit.support.threads import Workers
 
 
@@ -168,11 +168,20 @@ def test_bad_input_is_named(X, keywords, message):
         rs.complete(X, **keywords)
 
 
-@pytest.mark.parametrize(("count", "size"), [(1, 1), (49, 5), (100, 17)])
-def test_inverses_match_lapack(count, size):
+@pytest.mark.parametrize("about_zero", [False, True])
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (65, 5), (130, 17)])
+def test_gaussians_match_lapack(count, size, about_zero):
     roots = np.random.default_rng(0).standard_normal((count, size, size))
-    stack = roots @ roots.transpose(0, 2, 1) + np.eye(size)
-    np.testing.assert_allclose(invert(stack), np.linalg.inv(stack), atol=1e-12)
+    stack = roots @ roots.mT + np.eye(size)
+    packed = packing(size).pack(stack)
+    solve_gaussians(packed, size, about_zero=about_zero)
+    found, covariance = packing(size).unpack(packed), np.linalg.inv(stack[:, 1:, 1:])
+    mean = covariance @ stack[:, 1:, :1]
+    assert (found[:, 0, 0] == 1).all()
+    np.testing.assert_allclose(found[:, 1:, :1], mean, atol=1e-11)
+    np.testing.assert_allclose(
+        found[:, 1:, 1:], covariance + about_zero * mean @ mean.mT, atol=1e-11
+    )
 
 
 def test_leave_one_out_matches_really_leaving_out():

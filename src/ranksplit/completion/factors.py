@@ -7,30 +7,21 @@ need has its tau fall to zero, and is dropped.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-import scipy.linalg
 
-from ranksplit.completion.inverses import invert
-from ranksplit.completion.spectrum import leading_directions
+from ranksplit.completion.gaussians import LANES, packing, solve_gaussians
+from ranksplit.completion.spectrum import keeping_first, leading_directions
 from ranksplit.support.threads import Workers
 
-_TILE = 256  # Rows a task: their covariances stay in the second-level cache.
+_TILE = 100_000  # Numbers a task, which stay in the second-level cache.
 _MOST_ROWS = 10_000
 _NOISE_PRIOR = 3.0  # Each column's noise leans on the others' as if by this many cells.
 _NOISE_FLOOR = 1e-10  # Keeps the posteriors' condition number within float64's reach.
 _MOST_LEVERAGE = 0.7
 _DEAD = 0.02  # A factor is dropped when its loadings are 98% doubt.
-
-
-def _outer(vectors: np.ndarray) -> np.ndarray:
-    return vectors[:, :, None] * vectors[:, None, :]
-
-
-def _flat(stack: np.ndarray) -> np.ndarray:
-    return stack.reshape(len(stack), -1)
 
 
 class FactorModel:
@@ -44,7 +35,7 @@ class FactorModel:
         centred = np.where(seen, table - offset, 0)
         values, directions = leading_directions(centred, rank, seed)
         self.loadings = np.column_stack([offset, directions * values / np.sqrt(counts.mean())])
-        self.doubt = np.zeros_like(_outer(self.loadings))
+        self.doubt = np.zeros((*self.loadings.shape, self.loadings.shape[1]))
         # Starting with too little noise lets weak factors show themselves before they are judged.
         self.noise = np.full(len(offset), 0.05 * (centred**2).sum() / counts.sum() + _NOISE_FLOOR)
 
@@ -57,23 +48,24 @@ class FactorModel:
 
     def step(self, table: np.ndarray) -> None:
         """One round of variational EM."""
-        moments = self._moments()
+        posterior, size = self._posterior(about_zero=True), self.rank + 1
 
         def statistics(tile: np.ndarray) -> tuple[np.ndarray, ...]:
-            y, seen, z, covariance = self._rows(tile, moments)
-            second = _flat(covariance + _outer(z))
-            used = seen.any(axis=1)
-            return seen.T @ second, y.T @ z, (y**2).sum(axis=0), used @ second, z
+            y, seen, second = posterior(tile)
+            z, used = second[:size], seen.any(axis=1)
+            return second @ seen, z @ y, np.einsum("ij,ij->j", y, y), second @ used, z.copy()
 
         totals: list = [0.0] * 4
         scores = []
-        for tiles in self._rounds(table):
-            for *part, z in self.workers.map(statistics, tiles):
+        tiles, batch = self._tiles(table), 8 * self.workers.count
+        # A few tiles at a time, since each one's partial sums are as large as the model.
+        for start in range(0, len(tiles), batch):
+            for *part, z in self.workers.map(statistics, tiles[start : start + batch]):
                 scores.append(z)
                 totals = [total + term for total, term in zip(totals, part, strict=True)]
         gram, cross, energy, overall = totals
-        self._update_columns(gram.reshape(self.doubt.shape), cross, energy)
-        self._rotate(overall.reshape(self.doubt.shape[1:]), np.vstack(scores))
+        self._update_columns(gram, cross, energy)
+        self._rotate(packing(size).unpack(overall), np.hstack(scores).T)
 
     def truncate(self, rank: int) -> None:
         kept = slice(rank + 1)
@@ -85,54 +77,59 @@ class FactorModel:
 
     def leave_one_out(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's mean and variance given all other cells, from its leverage."""
-        moments, outer = self._moments(), _flat(_outer(self.loadings))
+        posterior, size = self._posterior(about_zero=False), self.rank + 1
+        packs = packing(size)
+        weights = packs.counts[:, None] / self.noise
+        outer, doubt = weights * packs.outer(self.loadings.T), weights * packs.pack(self.doubt)
 
         def predict(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            y, seen, z, covariance = self._rows(tile, moments)
-            mean = z @ self.loadings.T
-            by_row = _flat(covariance) @ outer.T / self.noise
-            by_column = _flat(_outer(z)) @ _flat(self.doubt).T / self.noise
+            y, seen, moments = posterior(tile)
+            z, covariance = moments[:size], moments[size:]
+            mean, by_row = z.T @ self.loadings.T, covariance.T @ outer[size:]
             # A column's posterior may not have seen this row, and then its leverage is no bound.
-            by_column = np.minimum(by_column, _MOST_LEVERAGE)
-            odds = sum(h / np.maximum(1 - seen * h, 1e-9) for h in (by_row, by_column))
+            by_column = np.minimum(packs.outer(z).T @ doubt, _MOST_LEVERAGE)
+            odds = by_row / np.maximum(1 - seen * by_row, 1e-9) + by_column / (1 - seen * by_column)
             return mean - seen * odds * (y - mean), self.noise * (1 + odds)
 
-        means, variances = zip(*self.workers.map(predict, _tiles(table)), strict=True)
+        means, variances = zip(*self.workers.map(predict, self._tiles(table)), strict=True)
         return np.vstack(means), np.vstack(variances)
 
-    def _rounds(self, table: np.ndarray) -> Iterator[list[np.ndarray]]:
-        """Tiles, a few at a time, since each one's partial sums are as large as the model."""
-        tiles, size = _tiles(table), 8 * self.workers.count
-        return (tiles[start : start + size] for start in range(0, len(tiles), size))
+    def _tiles(self, table: np.ndarray) -> list[np.ndarray]:
+        numbers = table.shape[1] + (self.rank + 1) ** 2 // 2
+        height = max(_TILE // numbers // LANES, 2) * LANES
+        return [table[start : start + height] for start in range(0, len(table), height)]
 
-    def _moments(self) -> np.ndarray:
-        return _flat(self.doubt + _outer(self.loadings)) / self.noise[:, None]
+    def _posterior(self, *, about_zero: bool) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+        """From a tile to its zero-filled values, its mask, and the packed moments of (1, z_i)."""
+        size, loadings = self.rank + 1, self.loadings.T
+        packs, pulls = packing(size), loadings / self.noise
+        moments = (packs.pack(self.doubt) + packs.outer(loadings)) / self.noise
 
-    def _rows(self, tile: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The posterior of (1, z_i) for each row, after the zero-filled tile and its mask."""
-        gaps = np.isnan(tile)
-        y, seen = np.where(gaps, 0, tile), 1.0 - gaps
-        size = self.rank + 1
-        precision = (seen @ moments).reshape(-1, size, size)
-        pull = y @ (self.loadings / self.noise[:, None]) - precision[:, 0]
-        precision[:, 0] = precision[:, :, 0] = 0
-        _flat(precision)[:, :: size + 1] += 1
-        covariance = invert(precision)
-        covariance[:, 0, 0] = 0
-        z = (covariance @ pull[:, :, None])[:, :, 0]
-        z[:, 0] = 1
-        return y, seen, z, covariance
+        def posterior(tile: np.ndarray) -> tuple[np.ndarray, ...]:
+            y, seen = np.fmax(tile, 0), (tile == tile).astype(float)
+            y += np.fmin(tile, 0)  # Unlike `where`, these do not branch at every gap.
+            system = moments @ seen.T
+            np.subtract(pulls @ y.T, system[:size], out=system[:size])
+            system[packs.places.diagonal()] += 1
+            solve_gaussians(system, size, about_zero=about_zero)
+            return y, seen, system
+
+        return posterior
 
     def _update_columns(self, gram: np.ndarray, cross: np.ndarray, energy: np.ndarray) -> None:
-        counts, columns = gram[:, 0, 0], len(gram)
-        centre = self.loadings.sum(axis=0) / (columns + 1)
+        """`gram` is packed, and like `cross` has one column for each of the table's."""
+        (size, columns), counts = cross.shape, gram[0]
+        packs, centre = packing(size), self.loadings.sum(axis=0) / (columns + 1)
         spread = ((self.loadings - centre) ** 2).sum(axis=0) + centre**2
         tau = (spread / self.strength + np.einsum("jkk->k", self.doubt)) / columns + _NOISE_FLOOR
-        self.doubt = invert(gram / self.noise[:, None, None] + np.diag(1 / tau))
-        pull = cross / self.noise[:, None] + centre / tau
-        v = self.loadings = (self.doubt @ pull[:, :, None])[:, :, 0]
-        misfit = energy - 2 * (v * cross).sum(axis=1)
-        misfit = np.maximum(misfit + (gram * (self.doubt + _outer(v))).sum(axis=(1, 2)), 0)
+        system = np.vstack([counts, cross, gram]) / self.noise
+        v, doubt = system[1 : size + 1], system[size + 1 :]
+        v += (centre / tau)[:, None]
+        doubt[packs.places.diagonal()] += 1 / tau[:, None]
+        solve_gaussians(system, size + 1, about_zero=False)
+        self.loadings, self.doubt = v.T.copy(), packs.unpack(doubt)
+        misfit = energy - 2 * (v * cross).sum(axis=0)
+        misfit = np.maximum(misfit + packs.counts @ (gram * (doubt + packs.outer(v))), 0)
         usual = np.median((misfit / np.maximum(counts, 1))[counts > 0])
         self.noise = (misfit + _NOISE_PRIOR * usual) / (counts + _NOISE_PRIOR) + _NOISE_FLOOR
 
@@ -144,7 +141,7 @@ class FactorModel:
         total = signal + (whiten.T @ self.doubt.sum(axis=0) @ whiten)[1:, 1:]
         sizes, axes = np.linalg.eigh(total)
         alive = ((signal @ axes) * axes).sum(axis=0) > _DEAD * sizes
-        axes = scipy.linalg.block_diag(1.0, axes[:, alive][:, ::-1])
+        axes = keeping_first(1, axes[:, alive][:, ::-1])
         self.scores = scores @ np.linalg.solve(whiten.T, axes)
         turn = whiten @ axes
         self.loadings, self.doubt = self.loadings @ turn, turn.T @ self.doubt @ turn
@@ -156,7 +153,3 @@ def learning_rows(table: np.ndarray, seed: int) -> np.ndarray:
     if len(rows) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(seed).choice(rows, _MOST_ROWS, replace=False))
     return rows
-
-
-def _tiles(table: np.ndarray) -> list[np.ndarray]:
-    return [table[start : start + _TILE] for start in range(0, len(table), _TILE)]

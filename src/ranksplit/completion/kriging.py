@@ -8,24 +8,24 @@ from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
 _SIDE = 4  # Neighbours on each side. Nearer ones screen off those beyond.
-_LANES = 48
+_LANES = 64
+_CELLS_A_TASK = 10_000
 _JITTER = 1e-7  # Of the variance; keeps a very smooth covariance positive definite.
-
-
-def lagged_sums(a: np.ndarray, b: np.ndarray, lags: int) -> np.ndarray:
-    """The sums over t of (a[t] b[t + lag] + b[t] a[t + lag]) / 2, for each lag and column."""
-    size = scipy.fft.next_fast_len(len(a) + lags, real=True)
-    left = scipy.fft.rfft(a, size, axis=0)
-    right = left if b is a else scipy.fft.rfft(b, size, axis=0)
-    return scipy.fft.irfft((left.conj() * right).real, size, axis=0)[:lags]
 
 
 def variogram(series: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:
     """Half the mean squared change at each lag and column, and how many pairs it rests on."""
-    seen, y = 1.0 - np.isnan(series), np.nan_to_num(series)
-    pairs = np.rint(lagged_sums(seen, seen, lags))
-    halves = lagged_sums(y**2, seen, lags) - lagged_sums(y, y, lags)
-    return np.maximum(halves, 0) / np.maximum(pairs, 1), pairs
+    seen = ~np.isnan(series.T)
+    y, size = np.where(seen, series.T, 0), scipy.fft.next_fast_len(len(series) + lags, real=True)
+    ones, values, squares = (scipy.fft.rfft(a, size) for a in (seen, y, y * y))
+
+    def lagged(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The spectrum of the sums over t of (a[t] b[t + lag] + b[t] a[t + lag]) / 2."""
+        return a.real * b.real + a.imag * b.imag
+
+    spectra = lagged(ones, ones), lagged(squares, ones) - lagged(values, values)
+    pairs, halves = (scipy.fft.irfft(spectrum, size)[:, :lags].T for spectrum in spectra)
+    return np.maximum(halves, 0) / np.maximum(pairs := np.rint(pairs), 1), pairs
 
 
 def fit_covariances(series: np.ndarray) -> np.ndarray:
@@ -56,21 +56,18 @@ def krige(
     """Means and variances by simple kriging of zero-mean columns. No cell predicts itself."""
     means, variances = np.empty((2, *series.shape[::-1]))
 
-    def task(column: int) -> None:
-        times = np.flatnonzero(~np.isnan(series[:, column]))
-        count = np.clip(len(times) - 1, 0, 2 * _SIDE)
-        near, work = np.empty(count, np.intp), np.zeros((count + 1, count + 2, _LANES))
-        _krige(
-            times,
-            series[times, column],
-            covariances[column],
-            near,
-            work,
-            means[column],
-            variances[column],
-        )
+    def task(columns: np.ndarray) -> None:
+        for column in columns:
+            times = np.flatnonzero(~np.isnan(series[:, column]))
+            count = min(max(len(times) - 1, 0), 2 * _SIDE)
+            scratch = (
+                np.empty((count + 1, _LANES), np.intp),
+                np.empty((count + 1, count + 2, _LANES)),
+            )
+            known = times, series[times, column], covariances[column]
+            _krige(*known, *scratch, means[column], variances[column])
 
-    workers.map(task, range(len(means)))
+    workers.map(task, np.array_split(range(len(means)), series.size // _CELLS_A_TASK + 1))
     return means.T, variances.T
 
 
@@ -85,23 +82,22 @@ def _krige(
     variance: np.ndarray,
 ) -> None:
     """`_LANES` steps at a time, so that the elimination's inner loop runs across them in SIMD."""
-    count, lanes, after = len(near), work.shape[2], 0
+    count, lanes, after = len(near) - 1, work.shape[2], 0
     for first in range(0, len(mean), lanes):
         for lane in range(lanes):
-            t = min(first + lane, len(mean) - 1)
+            t = near[count, lane] = min(first + lane, len(mean) - 1)
             if after < len(times) and times[after] < t:
                 after += 1
             observed = after < len(times) and times[after] == t
             index = max(0, min(after - _SIDE, len(times) - count - observed))
             for j in range(count):
-                index += times[index] == t
-                near[j] = times[index]
-                work[j, count, lane] = covariance[np.uintp(abs(near[j] - t))]
-                work[j, count + 1, lane] = values[index]
-                for i in range(j + 1):
-                    work[i, np.uintp(j), lane] = covariance[np.uintp(near[j] - near[i])]
-                index += 1
-            work[count, count, lane], work[count, count + 1, lane] = covariance[0], 0.0
+                at = np.uintp(index + j + (observed & (index + j >= after)))
+                near[j, lane], work[j, count + 1, lane] = times[at], values[at]
+            work[count, count + 1, lane] = 0.0
+        for j in range(count + 1):
+            for i in range(j + 1):
+                for lane in range(lanes):
+                    work[i, j, lane] = covariance[np.uintp(abs(near[j, lane] - near[i, lane]))]
         # Eliminating the neighbours' covariance K from [[K, k, y], [k', c, 0]] leaves the variance
         # c - k' inv(K) k, and minus the mean k' inv(K) y.
         for j in range(count):

@@ -18,6 +18,7 @@ _FIRST_CUTOFF = 4.0  # The first screening errs towards suspicion, since its sus
 _LEAST_DEVIATION = 0.02  # Spreads.
 _CELLS_A_LEVEL, _MOST_LEVELS = 150, 6
 _FEWEST_HELD = 20
+_LEAST_SHARE = 0.08  # Of the heaviest chain's weight.
 _CHANCE_ECHOES = 0.25
 _OUTGROWN = 1.3  # If clearing suspects widens a column by this factor, the blend is learnt anew.
 
@@ -103,6 +104,16 @@ class _Blend:
         guesses = np.column_stack([trial[name][held] for name in self.names])
         kinds, (rows, columns) = gap_kinds(np.isnan(train))[held], np.nonzero(held)
         self.weights = learn_weights(guesses, y[held], kinds, columns, width)
+        # A chain that no kind of gap leans on is not worth running again.
+        by_kind = self.weights.mean(axis=1)
+        useful = (by_kind >= _LEAST_SHARE * by_kind.max(axis=1, keepdims=True)).any(axis=0)
+        needed = [name for name, kept in zip(self.names, useful, strict=True) if kept]
+        kept = [any(other.startswith(name) for other in needed) for name in self.names]
+        if not all(kept):
+            self.weights[:] = 0
+            self.weights[..., kept] = learn_weights(
+                guesses[:, kept], y[held], kinds, columns, width
+            )
         used = self.weights[kinds, columns]
         self.held = Entries(rows, columns, series[held])
         self.guesses = (guesses * used).sum(axis=1) * self.unit[columns] + self.offset[columns]

@@ -1,4 +1,4 @@
-"""A rough truncated SVD, good enough to start a fit from."""
+"""Bases for factors: a rough truncated SVD to start a fit from, and changes of basis."""
 
 from typing import Any
 
@@ -17,3 +17,10 @@ def leading_directions(matrix: Any, count: int, seed: int) -> tuple[np.ndarray, 
     image = (matrix @ basis.astype(matrix.dtype)).astype(float)
     squares, turn = np.linalg.eigh(image.T @ image)
     return np.sqrt(np.maximum(squares[::-1][:count], 0)), basis @ turn[:, ::-1][:, :count]
+
+
+def keeping_first(count: int, turn: np.ndarray) -> np.ndarray:
+    """A change of basis that leaves the first `count` columns alone, and `turn`s the others."""
+    whole = np.eye(count + len(turn), count + turn.shape[1])
+    whole[count:, count:] = turn
+    return whole

@@ -11,11 +11,10 @@ import copy
 from typing import Self
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
 from ranksplit.completion.priors import Prior
-from ranksplit.completion.spectrum import leading_directions
+from ranksplit.completion.spectrum import keeping_first, leading_directions
 from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
@@ -153,6 +152,7 @@ class Side:
         size, starts = self.mean.shape[1], ratings.indptr
         tallies = np.empty((len(self.mean), 2), np.float32)
         precision = self.steadiness / np.float32(noise)
+        share = -(-ratings.nnz // max(ratings.nnz // _RATINGS_A_TASK, 1))
 
         def task(rows: slice) -> None:
             mine = starts[rows.start : rows.stop + 1].astype(np.intp)
@@ -167,8 +167,8 @@ class Side:
                 *(scratch, np.empty(size, np.float32)),
             )
 
-        cuts = np.searchsorted(starts, np.arange(0, ratings.nnz, _RATINGS_A_TASK))
-        cuts = np.unique(np.r_[cuts, len(self.mean)])
+        firsts = np.searchsorted(starts, range(0, ratings.nnz, share))
+        cuts = sorted({*firsts.tolist(), len(self.mean)})
         workers.map(task, list(map(slice, cuts[:-1], cuts[1:])))
         misfit, kept = tallies.T.astype(float)
         total = misfit @ self.steadiness
@@ -185,7 +185,7 @@ class Side:
 
     def turn(self, tastes: np.ndarray) -> None:
         """Change the tastes' basis."""
-        turn = scipy.linalg.block_diag(np.eye(2), tastes).astype(np.float32)
+        turn = keeping_first(2, tastes).astype(np.float32)
         self.mean, self.variance = self.mean @ turn, self.variance @ turn**2
         self.prior.turn(turn)
 

@@ -153,7 +153,8 @@ class Search:
 
 def _size(errors: np.ndarray) -> float:
     """A typical error, which corrupt entries among them do not move."""
-    return float(np.quantile(np.abs(errors), 0.7, method="lower"))
+    place = int(0.7 * (len(errors) - 1))
+    return float(np.partition(np.abs(errors), place)[place])
 
 
 def gain(old: np.ndarray, new: np.ndarray, bound: float = 5) -> tuple[float, float]:
