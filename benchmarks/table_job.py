@@ -97,31 +97,37 @@ def write_log(path: Path, rows: int) -> None:
 
 
 def forest_script(log: Path, scores: Path) -> str:
-    """The peer: pandas reads the log, and IsolationForest's row scores are written as CSV."""
+    """The peer: pandas reads the log, and IsolationForest's row scores are written as CSV.
+
+    Polars reads a workbook for it, which is faster than any engine of pandas.
+    """
     read = {
-        ".csv": "read_csv({!r}, index_col=0)",
-        ".parquet": "read_parquet({!r}).set_index('time')",
-        ".xlsx": "read_excel({!r}, index_col=0)",
+        ".csv": "pandas.read_csv({!r}, index_col=0)",
+        ".parquet": "pandas.read_parquet({!r}).set_index('time')",
+        ".xlsx": "__import__('polars').read_excel({!r}).to_pandas().set_index('time')",
     }[log.suffix]
     return (
         "import pandas; from sklearn.ensemble import IsolationForest\n"
-        f"X = pandas.{read.format(str(log))}\n"
+        f"X = {read.format(str(log))}\n"
         "scores = IsolationForest(random_state=0).fit(X).score_samples(X)\n"
         f"pandas.Series(scores, X.index).to_csv({str(scores)!r})"
     )
 
 
 def table_scale(data: Path) -> Iterator[Row]:
-    """Each figure is of a new process, from the CSV file to the written results."""
+    """Each figure is the better of two new processes, from the CSV file to the written results."""
     with tempfile.TemporaryDirectory() as scratch:
         log, out = Path(scratch, "log.csv"), Path(scratch, "out")
         arguments = ["table", str(log), "-o", str(out), "--overwrite", "--quiet"]
-        ours = f"from ranksplit.cli import run; assert run({arguments}) == 0"
+        ours = (
+            f"import sys; from ranksplit.cli import main; sys.argv[1:] = {arguments}\n"
+            "try: main()\nexcept SystemExit as end: assert end.code == 0"
+        )
         peer = forest_script(log, out / "peer.csv")
 
         def cost(code: str) -> tuple[float, int]:
             peaks: list[int] = []
-            return best_time(lambda: peaks.append(peak_memory(code)), most=1), peaks[0]
+            return best_time(lambda: peaks.append(peak_memory(code)), budget=20, most=2), peaks[0]
 
         costs = []
         for rows in (2_000, 250_000, 1_000_000):  # The first run fills the compiler's cache.

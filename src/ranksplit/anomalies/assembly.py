@@ -48,7 +48,7 @@ class Scored:
         else:
             build_cleaned = partial(_given, _cleaned(*findings, self.workers))
         row_flags, totals = rows > row_threshold, np.zeros(len(source.names))
-        totals[places] = column_scores(cells, stretches) + noisy
+        totals[places] = column_scores(cells, stretches, self.workers) + noisy
         where = [(place, source.names[place]) for place in places]
         flagged = cells, flags, rows, row_flags, stretches, model.ordered, where
         return Anomalies(

@@ -4,14 +4,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from ranksplit.anomalies import drift
-from ranksplit.anomalies.blocks import by_columns, mirrored, row_blocks
+from ranksplit.anomalies.blocks import by_columns, mirrored, row_blocks, with_margin
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import Scaling, spread
-from ranksplit.anomalies.spikes import MARGIN, SHARED, Spikes, continued, neighbours, without_gaps
+from ranksplit.anomalies.spikes import (
+    MARGIN,
+    SHARED,
+    Spikes,
+    continued,
+    middle_neighbours,
+    neighbours,
+    without_gaps,
+)
 from ranksplit.anomalies.subspace import Subspace
 from ranksplit.support.threads import Workers
 
@@ -48,15 +55,23 @@ class Split:
     workers: Workers
 
     def __post_init__(self) -> None:
-        self.hidden = hidden_cells(self.X, self.stretches)
+        # Most of it is never written, and so takes no memory.
+        self.aside = np.zeros(self.X.shape, bool)
+        for stretch in self.stretches:
+            self.aside[stretch.start : stretch.stop, stretch.column] = True
         self.expected = np.empty(self.X.shape, self.X.dtype)
         self.residual = np.empty(self.X.shape, np.float32)
         self.scores = np.empty_like(self.residual)  # Scratch space until they are made.
         self.blocks = row_blocks(*self.X.shape)
         self.workers.map(self._project, self.blocks)
 
+    def _standard(self, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows in standard units, and which cells are missing or in a stretch."""
+        Z = self.scaling.apply(self.X[rows])
+        return Z, np.isnan(Z) | self.aside[rows]
+
     def _project(self, rows: slice) -> None:
-        found = self.subspace.residuals(self.scaling.apply(self.X[rows]), self.hidden[rows])
+        found = self.subspace.residuals(*self._standard(rows))
         self.residual[rows] = found.residual
         np.multiply(found.expected, self.scaling.scale, out=found.expected)
         np.add(found.expected, self.scaling.centre, out=self.expected[rows], casting="same_kind")
@@ -73,14 +88,14 @@ class Split:
         def without(column: int, rows: np.ndarray) -> np.ndarray:
             if not swaying[column]:
                 return self.residual[rows, column]
-            Z, hidden = self.scaling.apply(self.X[rows]), self.hidden[rows]
+            Z, hidden = self._standard(rows)
             values = np.where(hidden[:, column], np.nan, Z[:, column])
             hidden[:, column] = True
             return values - self.subspace.residuals(Z, hidden).expected[:, column]
 
         def set_aside(stretch: Stretch) -> None:
             rows = slice(stretch.start, stretch.stop)
-            self.hidden[rows, stretch.column] = True
+            self.aside[rows, stretch.column] = True
             stale[rows] = not swaying[stretch.column]
             if swaying[stretch.column]:
                 parts = row_blocks(stretch.stop - stretch.start, len(usual))
@@ -161,17 +176,10 @@ class Split:
         rows, column = slice(stretch.start, stretch.stop), stretch.column
         scaling = self.scaling.only(column)
         miss = scaling.apply(self.X[rows, column]) - scaling.apply(self.expected[rows, column])
-        lone = np.abs(miss - median_filter(without_gaps(miss), 5, mode="mirror"))
+        sides = middle_neighbours(with_margin(without_gaps(miss), slice(0, len(miss)), 2))
+        lone = np.abs(miss - np.clip(miss, np.minimum(*sides), np.maximum(*sides)))
         shape = np.linspace(RAMP_START if stretch.ramp else 1, 1, len(miss))
         return np.fmax(np.maximum(stretch.score * shape, SHARED * lone / spikes.level[column]), 0)
-
-
-def hidden_cells(X: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
-    """The cells that are missing or in a stretch."""
-    hidden = np.isnan(X)
-    for stretch in stretches:
-        hidden[stretch.start : stretch.stop, stretch.column] = True
-    return hidden
 
 
 def swaying_drifts(stretches: list[Stretch]) -> list[Stretch]:

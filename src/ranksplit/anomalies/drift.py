@@ -161,20 +161,22 @@ def block_means(
     residual: np.ndarray, usual: np.ndarray, room: np.ndarray, workers: Workers
 ) -> list[np.ndarray]:
     """The mean residuals of 2, 4, 8, ... rows, written into `room`, which is like `residual`."""
-    ladder = [room[: len(residual) // 2]]
-
-    def fill(rows: slice) -> None:
-        _pair_means(_steady(residual, rows, usual), room[rows.start // 2 : rows.stop // 2])
-
-    workers.map(fill, row_blocks(*residual.shape))
-    while len(ladder[-1]) >= 2 * min(LENGTHS):
-        used = sum(map(len, ladder))
-        ladder.append(_pair_means(ladder[-1], room[used : used + len(ladder[-1]) // 2]))
+    ladder, used = [room[: len(residual) // 2]], len(residual) // 2
+    workers.map(
+        lambda rows: _pair_means(_steady(residual, rows, usual), rows, ladder[0]),
+        row_blocks(*residual.shape),
+    )
+    while len(finer := ladder[-1]) >= 2 * min(LENGTHS):
+        ladder.append(room[used : (used := used + len(finer) // 2)])
+        workers.map(
+            lambda rows: _pair_means(finer[rows], rows, ladder[-1]), row_blocks(*finer.shape)
+        )
     return ladder
 
 
-def _pair_means(values: np.ndarray, out: np.ndarray) -> np.ndarray:
-    return np.multiply(np.add(values[:-1:2], values[1::2], out=out), 0.5, out=out)
+def _pair_means(values: np.ndarray, rows: slice, means: np.ndarray) -> None:
+    out = means[rows.start // 2 : rows.stop // 2]
+    np.multiply(np.add(values[:-1:2], values[1::2], out=out), 0.5, out=out)
 
 
 def _steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Event, Stretch
 from ranksplit.anomalies.robust import Scaling, spread
 from ranksplit.anomalies.subspace import CROWDED, FEWEST_CROWDED
+from ranksplit.support.threads import Workers
 
 # A longer run of flags in one column is a drift.
 LONGEST_SPIKE = 5
@@ -20,7 +22,7 @@ FEWEST_PEERS, LEAST_LOG_SPREAD = 8, 0.2
 BRIDGE = 10
 
 
-def column_scores(scores: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
+def column_scores(scores: np.ndarray, stretches: list[Stretch], workers: Workers) -> np.ndarray:
     """The sum, down each column, of how far its cells' scores exceed what noise reaches."""
     n_rows, width = scores.shape
     # Noise passes this level in a few rows, however long the table.
@@ -29,8 +31,11 @@ def column_scores(scores: np.ndarray, stretches: list[Stretch]) -> np.ndarray:
     def evidence(values: np.ndarray) -> np.ndarray:
         return SATURATION * np.log1p(np.maximum(values - level, 0, dtype=float) / SATURATION)
 
-    high = np.flatnonzero(scores > level)
-    totals = np.bincount(high % width, evidence(scores.ravel()[high]), width).astype(float)
+    def total(rows: slice) -> np.ndarray:
+        high = np.flatnonzero(scores[rows] > float(level))
+        return np.bincount(high % width, evidence(scores[rows].take(high)), width)
+
+    totals = np.sum(workers.map(total, row_blocks(n_rows, width)), axis=0, dtype=float)
     for stretch in stretches:
         # One fault that lasts is less than as many separate ones.
         part = evidence(scores[stretch.start : stretch.stop, stretch.column])
@@ -66,7 +71,7 @@ def find_events(
     """Merge neighbouring flags. `labels` has each column's position and name in the input."""
     n_rows, width = scores.shape
     places, names = [(place,) for place, _ in labels], [(name,) for _, name in labels]
-    events, loose = [], flags.copy()
+    events, loose = [], flags.copy() if stretches else flags
     for kind, column, start, stop, *_ in stretches:
         flagged = start + np.flatnonzero(loose[start:stop, column])
         loose[start:stop, column] = False

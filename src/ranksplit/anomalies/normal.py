@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ranksplit.anomalies.blocks import sample_rows
-from ranksplit.anomalies.cells import Cells, Split, hidden_cells, swaying_drifts
+from ranksplit.anomalies.cells import Cells, Split, swaying_drifts
 from ranksplit.anomalies.drift import Wander
 from ranksplit.anomalies.events import noisy_columns
+from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import Scaling
 from ranksplit.anomalies.rows import Bulk, Rows
 from ranksplit.anomalies.seasons import Seasons
@@ -56,28 +57,27 @@ def learn(
     """Fit every part, and score the rows that were fitted."""
     holds, stuck, seasons, seasonal, wander = None, [], None, None, None
     if ordered:
-        runs = repeated_runs(X)
+        runs = repeated_runs(X, workers)
         holds = Holds.fit(runs, X.shape[1])
         stuck = holds.find(runs)
     sample = sample_rows(X.shape, rng)
-    trusted = np.where(hidden_cells(X, stuck), np.nan, X) if stuck else X
-    scaling = Scaling.fit(trusted[sample])
+    known = _trusted(X, stuck, sample)
+    scaling = Scaling.fit(known)
     if period:
+        trusted = _trusted(X, stuck, np.arange(len(X)))
         seasons = Seasons.fit(trusted, scaling, period)
         seasonal = seasons.expected(trusted, fitted=True)
-        X, trusted = X - seasonal, trusted - seasonal
-        scaling = Scaling.fit(trusted[sample], least=scaling.floor * scaling.scale)
+        X, known = X - seasonal, known - seasonal[sample]
+        scaling = Scaling.fit(known, least=scaling.floor * scaling.scale)
 
     # A drift sways the subspace, so it is sought in the sample first.
-    known = trusted[sample]
-    del trusted
     Z = scaling.apply(known)
     subspace, split = fit_subspace(Z, np.isnan(Z), scaling.floor, rank, workers), None
     if ordered:
         trial = Split(known, scaling, subspace, [], workers)
         wander = trial.find_drifts(brief=len(known) == len(X))
         if sure := swaying_drifts(trial.stretches):
-            hidden = hidden_cells(Z, sure)
+            hidden = np.isnan(_trusted(Z, sure, np.arange(len(Z))))
             subspace = fit_subspace(Z, hidden, scaling.floor, rank, workers, subspace)
         elif len(known) == len(X) and not stuck:
             split = trial
@@ -101,11 +101,10 @@ def learn(
 
 def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
     """Score other rows."""
-    stuck = normal.holds.find(repeated_runs(X)) if normal.holds else []
+    stuck = normal.holds.find(repeated_runs(X, workers)) if normal.holds else []
     seasonal = None
     if normal.seasons:
-        trusted = np.where(hidden_cells(X, stuck), np.nan, X)
-        seasonal = normal.seasons.expected(trusted, fitted=False)
+        seasonal = normal.seasons.expected(_trusted(X, stuck, np.arange(len(X))), fitted=False)
         X = X - seasonal
     split = Split(X, normal.scaling, normal.subspace, stuck, workers)
     if normal.wander:
@@ -113,6 +112,16 @@ def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
     cells = split.score(normal.spikes, ordered=normal.wander is not None)
     distances = normal.bulk.log_distances(Rows(X, cells.expected, normal.scaling, workers))
     return _finished(normal, cells, distances, seasonal)
+
+
+def _trusted(X: np.ndarray, stretches: list[Stretch], rows: np.ndarray) -> np.ndarray:
+    """A copy of these rows, which are in order, with NaN in the stretches."""
+    values = X[rows]
+    for stretch in stretches:
+        values[slice(*np.searchsorted(rows, [stretch.start, stretch.stop])), stretch.column] = (
+            np.nan
+        )
+    return values
 
 
 def _finished(

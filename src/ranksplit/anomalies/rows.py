@@ -8,7 +8,6 @@ distances of its values, of their running mean, and of the difference of the two
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from ranksplit.anomalies.axes import principal_axes
 from ranksplit.anomalies.blocks import mirrored, row_blocks, sample_rows, with_margin
@@ -132,8 +131,10 @@ class Bulk(NamedTuple):
             return logs
         # The median keeps one wild row from raising its neighbours.
         calm = _median_of_three(with_margin(logs, slice(0, len(logs)), 1))
-        means = [uniform_filter1d(calm, size, mode="mirror") for size in WINDOWS]
-        return (logs + sum(means)) / (1 + len(means))
+        reach = max(WINDOWS) // 2
+        weights = sum(np.pad(np.full(size, 1 / size), reach - size // 2) for size in WINDOWS)
+        means = np.convolve(with_margin(calm, slice(0, len(calm)), reach), weights, "valid")
+        return (logs + means) / (1 + len(WINDOWS))
 
     def _block(self, rows: "Rows", part: slice) -> np.ndarray:
         if self.fast is not None and self.slow is not None:

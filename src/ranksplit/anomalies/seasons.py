@@ -8,7 +8,6 @@ are set aside.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
 
 from ranksplit.anomalies.axes import principal_axes
 from ranksplit.anomalies.robust import Scaling, quantiles, spread
@@ -151,6 +150,8 @@ def _slope(cycles: np.ndarray) -> float:
 
 def _trend(cycles: np.ndarray, profile: np.ndarray, slope: float) -> np.ndarray:
     """A line of this slope, plus a running median of the cycles' levels about it."""
+    from scipy.ndimage import median_filter, uniform_filter1d  # It takes 0.1 s to import.
+
     if np.isnan(slope) or np.isnan(cycles).all():
         return np.zeros(cycles.shape)
     times = np.arange(cycles.size).reshape(cycles.shape) / cycles.shape[1]

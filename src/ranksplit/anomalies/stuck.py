@@ -4,7 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Stretch
+from ranksplit.support.threads import Workers
 
 # A column's usual longest hold is beaten by 1% of its runs, and by three at least, so that a few
 # stuck spells do not become the norm.
@@ -67,19 +69,24 @@ class Holds(NamedTuple):
         return found
 
 
-def repeated_runs(X: np.ndarray) -> dict[int, Runs]:
+def repeated_runs(X: np.ndarray, workers: Workers) -> dict[int, Runs]:
     """The runs of the columns that have any."""
-    same, gaps = X[1:] == X[:-1], np.isnan(X)
-    gappy, runs = gaps.any(axis=0), {}
-    for column in np.flatnonzero(same.any(axis=0) | gappy).tolist():
-        rows, repeats = np.arange(len(X)), same[:, column]
-        if gappy[column]:
-            rows = np.flatnonzero(~gaps[:, column])
-            readings = X[rows, column]
-            repeats = readings[1:] == readings[:-1]
-        edges = np.flatnonzero(np.diff(repeats, prepend=False, append=False))
-        if len(edges):
-            starts, lengths = rows[edges[::2]], edges[1::2] - edges[::2] + 1
-            total = len(rows) - int((lengths - 1).sum())
-            runs[column] = Runs(starts, rows[edges[1::2]] + 1, lengths, X[starts, column], total)
-    return runs
+
+    def glance(rows: slice) -> np.ndarray:
+        block = X[max(rows.start - 1, 0) : rows.stop]
+        return ((block[1:] == block[:-1]) | np.isnan(block[1:])).any(axis=0)
+
+    columns = np.flatnonzero(np.any(workers.map(glance, row_blocks(*X.shape)), axis=0)).tolist()
+    found = workers.map(lambda j: _runs(np.ascontiguousarray(X[:, j])), columns)
+    return {j: runs for j, runs in zip(columns, found, strict=True) if len(runs.starts)}
+
+
+def _runs(series: np.ndarray) -> Runs:
+    gaps = np.isnan(series)
+    rows = np.flatnonzero(~gaps) if gaps.any() else None
+    readings = series if rows is None else series[rows]
+    edges = np.flatnonzero(np.diff(readings[1:] == readings[:-1], prepend=False, append=False))
+    lengths = edges[1::2] - edges[::2] + 1
+    edges = edges if rows is None else rows[edges]
+    total = len(readings) - int((lengths - 1).sum())
+    return Runs(edges[::2], edges[1::2] + 1, lengths, series[edges[::2]], total)

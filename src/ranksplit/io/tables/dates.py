@@ -11,6 +11,9 @@ _DAY = 86_400
 # Two-digit years from here on are in the 1900s, as in POSIX.
 _PIVOT_YEAR = 69
 _FIELDS = {"ymd": "abc", "dmy": "cba", "mdy": "cab"}
+# Polars parses forms of a fixed length fastest, so they are tried before those with a fraction.
+_ISO = [f"%Y-%m-%d{gap}%H:%M:%S{end}" for end in ("", "%.f") for gap in " T"]
+_ISO += ["%Y-%m-%d %H:%M", "%Y-%m-%d"]
 
 
 def read_times(
@@ -56,7 +59,7 @@ def _iso(text: pl.Series) -> np.ndarray | None:
     first = text.drop_nulls().head(1)
     if not first.str.contains(r"^\d{4}-\d\d-\d\d").any():
         return None
-    for form in ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d"):
+    for form in _ISO:
         if first.str.to_datetime(form, strict=False).count():
             times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
             if times.count() == text.count():
