@@ -145,6 +145,27 @@ def test_no_copy_of_the_data_reaches_the_host(monkeypatch):
     assert 0 < max(sizes) <= 40 * 40
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torch_traces_each_kernel_whole_and_once_a_rule(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(inputs, "_through_numpy", lambda values: (values, None))
+    monkeypatch.setattr("ranksplit.engines.device._FUSE_FROM", 0)
+    monkeypatch.setattr("ranksplit.engines.device._can_fuse", lambda values: True)
+    graphs = []
+
+    def record(graph, example):
+        graphs.append(graph)
+        return graph.forward
+
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=record):
+        for method, X, own in (CASES[case] for case in ("auto", "pcp", "godec")):
+            L = method(torch.tensor(X), **own).low_rank
+            np.testing.assert_allclose(L, method(X, **own).low_rank, atol=1e-8)
+    torch.compiler.reset()
+    assert 5 <= len(graphs) <= 12  # Five kernels, and a few rules for each.
+
+
 def test_a_cpu_tensor_comes_back_as_one():
     torch = pytest.importorskip("torch")
     problem = rs.datasets.planted(100, 60, 2)

@@ -1,5 +1,6 @@
 """The engine for a torch, CuPy or other array-API array, which stays on its device."""
 
+import importlib.util
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -30,7 +31,7 @@ class DeviceEngine(BaseEngine):
             given, values = xp.astype(values, work, copy=False), xp.empty_like(self._dense)
             values[...] = given if mask is None else xp.where(mask, xp.nan, given)
         kernels: Any = portable
-        if getattr(values, "is_cuda", False) and dtype.kind != "c" and rows * columns >= _FUSE_FROM:
+        if dtype.kind != "c" and rows * columns >= _FUSE_FROM and _can_fuse(values):
             from ranksplit.kernels import fused
 
             kernels = fused
@@ -64,6 +65,11 @@ class DeviceEngine(BaseEngine):
 
     def place(self, values: np.ndarray) -> Array:
         return beside(np.ascontiguousarray(super().place(values)), self._dense)
+
+
+def _can_fuse(values: Array) -> bool:
+    """torch compiles for CUDA through Triton, which its Windows wheels do not bring."""
+    return getattr(values, "is_cuda", False) and importlib.util.find_spec("triton") is not None
 
 
 def _full_precision(exits: ExitStack, device: str) -> None:

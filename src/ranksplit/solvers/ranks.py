@@ -51,14 +51,14 @@ class RankRule:
             # While L is still moving, a component may be nothing but the trace of its error.
             self._guard = min(self._guard, d.change / 2 / math.sqrt(max(rank, 1)))
             level = max(edge, self._guard)
-        joining = np.count_nonzero(values > max(level, _TOGETHER * d.next_value))
+        joining = _count_over(values, max(level, _TOGETHER * d.next_value))
         if self._cautious():
-            joining = min(joining, max(self.vouched, np.count_nonzero(values > self._strong())))
+            joining = min(joining, max(self.vouched, _count_over(values, self._strong())))
         in_a_run = self._growing and rank > 0 and d.next_value > 0.8 * values[rank - 1]
         dominant = d.next_value > 4 * max(edge, d.change / 2)
         if not (settled or in_a_run or dominant or rank >= len(values) - 1):
             joining = 0
-        d.take(min(self.limit, max(rank, int(joining))), level)
+        d.take(min(self.limit, max(rank, joining)), level)
         self._growing = d.rank > rank
 
     def textured(self, floor: float) -> bool:
@@ -122,3 +122,7 @@ class RankRule:
         d = self.descent
         line, visible = d.target_noise * math.sqrt(self.shape[0]), _VISIBLE * d.values[:1].sum()
         return min(max(float(visible), _STRONG * line), 2 * _STRONG * line)
+
+
+def _count_over(values: np.ndarray, level: float) -> int:
+    return int(np.count_nonzero(values > level))
