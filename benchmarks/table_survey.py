@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def warm_time(call: Callable[[], Any]) -> float:
 
 
 def forest(X: Any) -> np.ndarray:
-    """Fit and score. It is fastest on one thread while fitting, and scores on one in any case."""
+    """Fit and score. It looks at a few cells of each row, so its time ignores the width."""
     from sklearn.ensemble import IsolationForest
 
     return IsolationForest(random_state=0).fit(X).score_samples(X)
@@ -91,10 +92,11 @@ def estimators(data: Path) -> Iterator[Row]:
         rank, whole = SHAPES[name][2], np.nan_to_num(X)  # Neither peer takes gaps.
         ours, plain = rs.RobustPCA(), PCA(rank, random_state=0)
         other = RobustPCA(rank, max_iter=50, verbose=False)
-        mine, peer, usual = (
-            warm_time(partial(model.fit, rows))
-            for model, rows in ((ours, X), (other, whole), (plain, whole))
-        )
+        with redirect_stdout(None):  # `rpca` prints even when it is not verbose.
+            mine, peer, usual = (
+                warm_time(partial(model.fit, rows))
+                for model, rows in ((ours, X), (other, whole), (plain, whole))
+            )
         label = f"RobustPCA.fit (PCA: {usual * 1e3:.1f} ms): {what}"
         yield beside_peer(label, mine, "rpca", peer, floor(X.nbytes))
         # `rpca` transforms by a plain product, which outliers sway. To be rid of them in new rows,

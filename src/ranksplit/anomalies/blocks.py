@@ -9,11 +9,12 @@ from ranksplit.support.threads import Workers
 # Small enough for a block's temporaries to stay in the cache, and large enough for threads to
 # spend their time in NumPy rather than waiting for the interpreter.
 BLOCK_CELLS = 2**17
-# Models are fitted on a sample of about this many cells, or on a sixteenth of a longer table, so that
-# fitting never costs much more than scoring. Estimates from the fewest rows are within a few
-# percent, and past the most they gain nothing that matters.
+# Models are fitted on a sample of about this many cells, or on this share of a longer table, so
+# that fitting never costs much more than scoring. Estimates from the fewest rows are within a few
+# percent, and past the most rows or cells they gain nothing that matters.
 SAMPLE_CELLS, SAMPLE_SHARE = 2**17, 1 / 16
 FEWEST_SAMPLED, MOST_SAMPLED = 2**11, 2**14
+MOST_CELLS = 2**19
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
@@ -55,7 +56,7 @@ def sample_rows(shape: tuple[int, ...], rng: np.random.Generator, least: int = 0
     """One random row from each of many equal stretches, in order, so no cycle can alias."""
     n_rows, n_columns = shape
     size = max(SAMPLE_CELLS // n_columns, int(SAMPLE_SHARE * n_rows), least)
-    size = max(min(size, MOST_SAMPLED, 4 * SAMPLE_CELLS // n_columns), FEWEST_SAMPLED)
+    size = max(min(size, MOST_SAMPLED, MOST_CELLS // n_columns), FEWEST_SAMPLED)
     if n_rows <= size:
         return np.arange(n_rows)
     edges = np.arange(size + 1) * n_rows // size

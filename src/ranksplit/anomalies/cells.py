@@ -7,6 +7,7 @@ import numpy as np
 
 from ranksplit.anomalies import drift
 from ranksplit.anomalies.blocks import by_columns, mirrored, row_blocks, with_margin
+from ranksplit.anomalies.locating import confirm
 from ranksplit.anomalies.peeling import LIGHT
 from ranksplit.anomalies.result import Stretch
 from ranksplit.anomalies.robust import Scaling, spread
@@ -103,9 +104,7 @@ class Split:
                 self.workers.map(self._project, moved)
 
         candidates = wander.candidates(ladder, brief, self.workers)
-        found = drift.confirm(
-            candidates, ladder, self.residual, wander.centre, usual, without, set_aside
-        )
+        found = confirm(candidates, ladder, self.residual, wander.centre, usual, without, set_aside)
         self.workers.map(self._project, [rows for rows in self.blocks if stale[rows].any()])
         self.stretches = self.stretches + found
         return wander

@@ -5,8 +5,7 @@ be a first-order autoregression, and steps and ramps of a few blocks are tested 
 a column that always wanders needs a larger drift, and a sudden start or end counts as evidence.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple, Self
 
@@ -14,9 +13,8 @@ import numpy as np
 
 from ranksplit.anomalies.blocks import row_blocks
 from ranksplit.anomalies.result import Stretch
-from ranksplit.anomalies.robust import MEAN_SIZE, pooled, quantiles, spread
+from ranksplit.anomalies.robust import pooled, quantiles, spread
 from ranksplit.anomalies.spikes import continued, middle_neighbours
-from ranksplit.support.jit import jit
 from ranksplit.support.threads import Workers
 
 # Lengths in blocks. With blocks that double, no drift is more than a sixth from one of them.
@@ -24,20 +22,14 @@ LENGTHS = (3, 4, 6, 7, 8, 10)
 SPAN = max(LENGTHS)
 # Fewer blocks than this cannot show what is usual; more than the second number add little.
 FEWEST_BLOCKS, ENOUGH_BLOCKS = 24, 1024
-# A long stretch is checked on this many of its rows.
-ENOUGH_ROWS = 256
 # With more memory, any bend in a smooth trend would pass for the end of a drift.
 MAX_MEMORY = 0.6
 # Evidence is discounted, since real residuals have longer tails than the test assumes, and short
 # stretches the longest: by the fourth root of the length, up to this one.
 DISCOUNT, LONG = 0.8, 128
-# A large drift may miss its shape by this share of its size, even where there is little noise.
-SLACK = 0.08
 # Brief excursions that fill this share of a column, over several blocks, are its habit. They then
 # count as only this many deviations. The first three block sizes are brief.
 HABIT, FEWEST_HABITS, HABIT_SIZE, BRIEF_LEVELS = 0.02, 5, 2.5, 3
-# A candidate is dropped when a stronger one has covered this share of its rows.
-TRIED = 0.3
 # Most of a candidate's blocks must reach this share of their mean, or it is a cluster of spikes.
 BACKING = 0.3
 # Weaker stretches are not worth locating.
@@ -163,7 +155,7 @@ def block_means(
     """The mean residuals of 2, 4, 8, ... rows, written into `room`, which is like `residual`."""
     ladder, used = [room[: len(residual) // 2]], len(residual) // 2
     workers.map(
-        lambda rows: _pair_means(_steady(residual, rows, usual), rows, ladder[0]),
+        lambda rows: _pair_means(steady(residual, rows, usual), rows, ladder[0]),
         row_blocks(*residual.shape),
     )
     while len(finer := ladder[-1]) >= 2 * min(LENGTHS):
@@ -179,7 +171,7 @@ def _pair_means(values: np.ndarray, rows: slice, means: np.ndarray) -> None:
     np.multiply(np.add(values[:-1:2], values[1::2], out=out), 0.5, out=out)
 
 
-def _steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:
+def steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:
     """These rows with their spikes cut short, so that none can pass for a brief drift."""
     wide = continued(residual, rows, 4)
     r = wide[2:-2]
@@ -192,87 +184,3 @@ def _steady(residual: np.ndarray, rows: slice, usual: np.ndarray) -> np.ndarray:
     one, other = middle_neighbours(r)
     low, high = np.minimum(one, other) - 1.5 * usual, np.maximum(one, other) + 1.5 * usual
     return np.minimum(np.maximum(r[2:-2], low, out=low), high, out=low)
-
-
-def confirm(
-    candidates: list[Stretch],
-    ladder: list[np.ndarray],
-    residual: np.ndarray,
-    centre: np.ndarray,
-    usual: np.ndarray,
-    without: Callable[[int, np.ndarray], np.ndarray],
-    set_aside: Callable[[Stretch], None],
-) -> list[Stretch]:
-    """Locate the candidates in turn, and keep those that no stronger one explains.
-
-    A drift in one column leaks into the residuals of the columns that it predicts, and those
-    echoes fade once it is `set_aside`. `without(column, rows)` gives the present residuals of
-    cells, were they set aside too.
-    """
-    found = []
-    marks: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(residual), bool))
-    for rough in candidates:
-        column, rows, tried = rough.column, slice(rough.start, rough.stop), marks[rough.column]
-        length = rough.stop - rough.start
-        if np.count_nonzero(tried[rows]) > TRIED * length:
-            continue
-        was = (ladder[0][rough.start // 2 : rough.stop // 2, column] - centre[column]).sum() * 2
-        now = np.nansum(residual[rows, column] - centre[column], where=~tried[rows])
-        if now * np.sign(was) < abs(was) / 2:
-            continue
-        near = slice(max(rough.start - length, 0), min(rough.stop + length, len(residual)))
-        series = _steady(residual[:, column, None], near, usual[column])[:, 0] - centre[column]
-        series[tried[near]] = 0
-        room = np.empty((2, len(series) + 1))
-        start, stop, ramp = _locate(series, rough.start - near.start, rough.stop - near.start, room)
-        start, stop = start + near.start, stop + near.start
-        free = start + np.flatnonzero(~tried[start:stop])
-        tried[start:stop] = True
-        if len(free) < min(LENGTHS):
-            continue
-        picked = free[:: 1 + len(free) // ENOUGH_ROWS]
-        values = without(column, picked) - centre[column]
-        picked, values = picked[~np.isnan(values)], values[~np.isnan(values)]
-        if len(picked) < min(LENGTHS):
-            continue
-        # The score belongs to the candidate's rows, and to nothing that is much weaker.
-        if values.mean() * np.sign(was) * np.sqrt(len(free) * length) < abs(was) / 2:
-            continue
-        # A faulty sensor shifts its readings. A real event also stirs them, and fits worse.
-        shape = picked - start + 1.0 if ramp else np.ones(len(picked))
-        misfit = np.abs(values - shape * (values @ shape) / (shape @ shape)).mean()
-        allowed = max(MEAN_SIZE * usual[column], SLACK * np.abs(values).mean())
-        score = rough.score / max(1, misfit / allowed) ** 0.75
-        if score > WEAKEST:
-            span = int(free[0]), int(free[-1]) + 1
-            found.append(Stretch("drift", column, *span, float(score), ramp))
-            set_aside(found[-1])
-    return found
-
-
-@jit
-def _locate(series: np.ndarray, start: int, stop: int, room: np.ndarray) -> tuple[int, int, bool]:
-    """The step or ramp near these rows that fits best by least squares: its rows, and which.
-
-    `room` is scratch space, 2 x one more than the series.
-    """
-    sums, moments = room[0], room[1]
-    sums[0] = moments[0] = 0.0
-    for i in range(len(series)):
-        sums[i + 1], moments[i + 1] = sums[i] + series[i], moments[i] + series[i] * i
-    best, found = -1.0, (start, stop, False)
-    for shape in range(2):
-        a, b, top = start, stop, -1.0
-        for turn in range(4):  # The end moves, then the start, and each once more.
-            ending, top = turn % 2 == 0, -1.0
-            for moved in range(a + 1 if ending else 0, len(sums) if ending else b):
-                first, last = (a, moved) if ending else (moved, b)
-                n, total = float(last - first), sums[last] - sums[first]
-                if shape:
-                    total = moments[last] - moments[first] - (first - 1) * total
-                    n *= (n + 1) * (2 * n + 1) / 6
-                if total * total > top * n:
-                    top, a, b = total * total / n, first, last
-        if top >= best:
-            best, found = top, (a, b, shape == 1)
-    return found

@@ -130,7 +130,7 @@ class _Pandas(_Frame):
         return np.asarray(clocks[0], "datetime64[us]") if len(clocks) == 1 else None
 
     def over_input(self, values: np.ndarray, places: list[int], changed: np.ndarray | None) -> Any:
-        touched = np.ones(len(places), bool) if changed is None else changed.any(axis=0)
+        touched = _touched(changed, len(places))
         # An untouched column keeps its type, and one of text keeps its other cells.
         whole = [
             k
@@ -193,7 +193,7 @@ class _Polars(_Frame):
     def over_input(self, values: np.ndarray, places: list[int], changed: np.ndarray | None) -> Any:
         columns = self.frame.get_columns()
         fresh = Labels("polars", [self.names[place] for place in places]).wrap(values)
-        touched = np.ones(len(places), bool) if changed is None else changed.any(axis=0)
+        touched = _touched(changed, len(places))
         for k in np.flatnonzero(touched).tolist():
             new, old, text = (
                 fresh.to_series(k),
@@ -211,3 +211,7 @@ class _Polars(_Frame):
 
     def by_column(self, values: np.ndarray) -> Any:
         return self.by_row(values, "score")
+
+
+def _touched(changed: np.ndarray | None, width: int) -> np.ndarray:
+    return np.ones(width, bool) if changed is None else np.logical_or.reduce(changed)

@@ -40,7 +40,7 @@ def spread(deviations: np.ndarray, floor: np.ndarray | float = FINEST) -> np.nda
     kept = size < 4.5
     np.fmin(size, 3, out=size)
     size *= kept
-    variance = np.vecdot(size, size, axis=0) / np.maximum(np.count_nonzero(kept, axis=0), 1)
+    variance = np.vecdot(size.T, size.T) / np.maximum(np.count_nonzero(kept, axis=0), 1)
     return np.maximum(rough * np.sqrt(variance), floor)
 
 

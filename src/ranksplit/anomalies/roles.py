@@ -30,7 +30,7 @@ def text_role(name: object) -> str:
 
 
 def plainly_measured(names: Sequence[object], head: np.ndarray) -> np.ndarray:
-    """The columns whose first rows settle that they are analysed: fractions, under no time's name."""
+    """The columns whose first rows settle that they are analysed: fractions that are no times."""
     untimed = [not _names_time(name) for name in names]
     return (np.floor(head) < head).any(axis=0) & np.array(untimed, bool)
 

@@ -23,8 +23,8 @@ WINDOWS = (5, 15, 45)
 BULK = (0.85, 0.75, 0.6)
 # Added to every variance, so that a relation that is nearly exact does not rule the distance.
 RIDGE_SERIES, RIDGE_ROWS = 0.005, 0.03
-# Directions kept of a wide table; the rest share one variance.
-MAX_AXES = 128
+# Directions kept of a wide table; the rest share one variance. Fewer do to choose the bulk's rows.
+MAX_AXES, ROUGH_AXES = 128, 32
 # The nearest eighth of the prototypes: a cluster of odd rows cannot vouch for itself.
 PROTOTYPES, NEAREST = 256, 1 / 8
 # Prototypes come from this share of the rows, the nearest to the bulk.
@@ -55,7 +55,8 @@ class Ellipsoid(NamedTuple):
             kept = Z[distances <= np.quantile(distances, bulk, method="higher")]
             mean = kept.mean(axis=0)
             kept -= mean
-            rank = min(MAX_AXES, len(kept) // 4, width - 1)
+            most = ROUGH_AXES if step < STEPS and width > MAX_AXES else MAX_AXES
+            rank = min(most, len(kept) // 4, width - 1)
             variances, axes = principal_axes(kept, max(rank, 1))
             total = np.vecdot(kept, kept).sum(dtype=np.float64) / len(kept)
             rest = max(total - variances[:rank].sum(), 0) / (width - rank) + ridge
@@ -132,7 +133,7 @@ class Bulk(NamedTuple):
         # The median keeps one wild row from raising its neighbours.
         calm = _median_of_three(with_margin(logs, slice(0, len(logs)), 1))
         reach = max(WINDOWS) // 2
-        weights = sum(np.pad(np.full(size, 1 / size), reach - size // 2) for size in WINDOWS)
+        weights = np.sum([np.pad(np.full(n, 1 / n), reach - n // 2) for n in WINDOWS], axis=0)
         means = np.convolve(with_margin(calm, slice(0, len(calm)), reach), weights, "valid")
         return (logs + means) / (1 + len(WINDOWS))
 
@@ -176,7 +177,7 @@ class Rows(NamedTuple):
 def _width(Z: np.ndarray, floor: np.ndarray) -> np.ndarray:
     size = np.abs(Z, order="F")
     np.minimum(size, 3 * np.maximum(quantiles(size, 0.95)[0], floor).astype(Z.dtype), out=size)
-    return np.maximum(np.sqrt(np.vecdot(size, size, axis=0) / len(Z)), floor)
+    return np.maximum(np.sqrt(np.vecdot(size.T, size.T) / len(Z)), floor)
 
 
 def _squeeze(Z: np.ndarray, width: np.ndarray, knee: float) -> np.ndarray:

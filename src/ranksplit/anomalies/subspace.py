@@ -57,7 +57,7 @@ class Subspace(NamedTuple):
         freedom = _freedom(self.basis)
         limits = (CUT * self.spread / self.noise) ** 2 * freedom
         columns = np.array([self.mean, self.noise, freedom, limits])
-        Z, aside = np.require(Z, np.float64, "CW"), np.array(hidden, order="C")
+        Z, aside = np.require(Z, np.float64, ["C", "W"]), np.array(hidden, order="C")
         found = Residuals(np.empty(Z.shape), np.empty(Z.shape, np.float32), aside)
         scratch = np.empty((rank, rank)), np.empty((8, max(width, rank))), np.empty(width + 1, int)
         peel(Z, aside, self.basis, columns, spare, found.expected, found.residual, *scratch)
@@ -102,8 +102,8 @@ def fit_subspace(
         noise = pooled(usual, floor, 0.2) * np.sqrt(np.maximum(_freedom(basis), 0.5))
         if np.abs(np.log(usual / before)).mean() < SETTLED:
             break
-        # Where factors have just halved the noise, the outliers that it hid would pass for dozens of
-        # weak factors in the next round.
+        # Where factors have just halved the noise, the outliers that it hid would pass for dozens
+        # of weak factors in the next round.
         fell = (usual < before / 2) & (len(basis) > 0)
         repaired = _repaired(Z, hidden, found, np.where(fell, CUT * usual, np.inf))
     return model._replace(spread=usual)

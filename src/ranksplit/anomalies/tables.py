@@ -11,7 +11,7 @@ from ranksplit.support.errors import InputError
 class Source:
     """An array, all of whose columns are measurements. Frames override what differs.
 
-    A `lent` array stays as it is while the result is in use, so `cleaned` can wait until it is read.
+    A `lent` array stays as it is while the result is in use, so `cleaned` is made only if read.
     """
 
     lent = False

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ranksplit.anomalies.blocks import row_blocks, sample_rows
-from ranksplit.anomalies.robust import LARGEST, spread
+from ranksplit.anomalies.robust import LARGEST, quantiles, spread
 from ranksplit.anomalies.subspace import Subspace
 from ranksplit.results.decomposition import Decomposition
 from ranksplit.support.threads import Workers
@@ -34,9 +34,10 @@ class Projector(NamedTuple):
         scores = np.nan_to_num(np.asarray(split.scores, np.float64))
         components = np.nan_to_num(np.asarray(split.components, np.float64))
         sample = sample_rows(X.shape, np.random.default_rng(0))
-        low_rank = scores[sample] @ components
-        size = np.hypot.reduce(low_rank, axis=0) / np.sqrt(len(sample))
-        varying = spread(low_rank - np.median(low_rank, axis=0), np.finfo(float).tiny)
+        low_rank = (components.T @ scores[sample].T).T  # By columns, as the statistics go.
+        unit = np.abs(scores).max(initial=0) or 1.0  # Squares could overflow.
+        size = unit * np.linalg.norm(low_rank / unit, axis=0) / np.sqrt(len(sample))
+        varying = spread(low_rank - quantiles(low_rank, 0.5)[0], np.finfo(float).tiny)
         floor = np.maximum(FINEST * varying, OFFSET_ERROR * size)
         # A column that L leaves empty has only the solver's rounding in the components.
         floor[size <= 1e-12 * size.max()] = FINEST * size.max() or 1.0
@@ -65,18 +66,18 @@ class Projector(NamedTuple):
 
     def scores(self, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Set each row's outliers aside, and fit the rest by weighted least squares."""
-        rank = len(self.components)
-        # The weights apply in units of noise, where the columns are comparable.
-        model = Subspace.from_factors(self.mean, self._loadings(), self.noise)
-        solution = np.linalg.pinv(self.components / self.noise, rtol=1e-15) / self.noise[:, None]
-        reach = LARGEST * self.noise / FINEST / 100
-
-        def project(rows: slice) -> np.ndarray:
-            values = np.clip(X[rows], self.mean - reach, self.mean + reach)
-            found = model.residuals(values, np.isnan(values), spare=rank)
-            return np.where(found.aside, found.expected, values) @ solution
-
         with Workers(n_jobs) as workers:
+            # The weights apply in units of noise, where the columns are comparable.
+            model = Subspace.from_factors(self.mean, self._loadings(), self.noise)
+            solution = np.linalg.pinv(self.components / self.noise, rtol=1e-15)
+            solution /= self.noise[:, None]
+            reach = LARGEST * self.noise / FINEST / 100
+
+            def project(rows: slice) -> np.ndarray:
+                values = np.clip(X[rows], self.mean - reach, self.mean + reach, order="C")
+                found = model.residuals(values, np.isnan(values), spare=len(self.components))
+                return np.where(found.aside, found.expected, values) @ solution
+
             return np.concatenate(workers.map(project, row_blocks(*X.shape)))
 
     def _loadings(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from ranksplit.results.decomposition import Decomposition
 from ranksplit.support.archive import save_archive
 from ranksplit.support.errors import InputError
 from ranksplit.support.files import PathLike
+from ranksplit.support.threads import single_threaded_blas
 
 _OPTIONS = {"auto": ("rank",), "pcp": ("lam",), "godec": ("rank", "sparsity", "lam")}
 # `partial_fit` solves each batch together with this many earlier rows, so that a batch too small
@@ -111,7 +112,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         seen = len(X) + (0 if first else self.n_samples_seen_)
         earlier = None if first or seen == len(rows) else self._projector
         self._batch = slice(len(rows) - len(X), None)
-        self._projector = Projector.fit(rows, split, self._batch, earlier)
+        with single_threaded_blas():  # Or its idle threads would spin through the next call.
+            self._projector = Projector.fit(rows, split, self._batch, earlier)
         self._recent = rows[-MEMORY_ROWS:].copy()
         self.decomposition_, self.n_iter_, self.n_samples_seen_ = split, split.n_iter, seen
         self.noise_level_ = split.noise_level

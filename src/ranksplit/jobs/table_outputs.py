@@ -126,7 +126,7 @@ class TableRun:
 
 
 def write_outputs(run: TableRun, folder: Path, n_jobs: int | None) -> None:
-    """Write each of FILES. cleaned.csv takes as long as the others, so it is written beside them."""
+    """Write each of FILES. cleaned.csv takes as long as the others, so it goes beside them."""
     write_csv(folder / "columns.csv", run.columns)
     writes: list[Callable[[], None]] = [
         partial(write_changed, folder / "cleaned.csv", run.table, *_changes(run)),

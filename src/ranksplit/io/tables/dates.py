@@ -26,6 +26,8 @@ def read_times(
     in order. They are refused if that does not settle it and the two ways order the rows
     differently.
     """
+    if column.cells.dtype in (pl.Datetime, pl.Date):
+        return _seconds(column.cells), "ymd"
     text = column.text
     if (seconds := _iso(text)) is not None:
         return seconds, "ymd"
@@ -63,8 +65,12 @@ def _iso(text: pl.Series) -> np.ndarray | None:
         if first.str.to_datetime(form, strict=False).count():
             times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
             if times.count() == text.count():
-                return times.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+                return _seconds(times)
     return None
+
+
+def _seconds(times: pl.Series) -> np.ndarray:
+    return times.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
 
 
 def _orders(days: pl.DataFrame, asked: str | None) -> list[str]:

@@ -193,7 +193,8 @@ def is_blank(column: pl.Series) -> bool:
 
 def row_text(cells: Sequence[pl.Series], index: int) -> list[str]:
     """One row's cells as trimmed text."""
-    return ["" if (cell := column[index]) is None else str(cell).strip() for column in cells]
+    row = (column[index] for column in cells)
+    return [f"{cell:.15g}" if isinstance(cell, float) else (cell or "").strip() for cell in row]
 
 
 def _blank_rows(cells: Sequence[pl.Series]) -> np.ndarray:

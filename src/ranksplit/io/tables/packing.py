@@ -130,7 +130,7 @@ def pack(
             return None
         packed = Packed(data, separator, first, starts, np.empty((width, len(starts) - 1)))
         # The first batch runs here, so that Polars' threads do not start on a worker's one core.
-        if not (head := _read(packed, parts[0], range(width))) or not head.plain:
+        if not (head := _read(packed, parts[0], range(width))) or not any(head.plain):
             return None
         later = workers.map(lambda part: _read(packed, part, head.plain), parts[1:])
     read = [batch for batch in (head, *later) if batch]
