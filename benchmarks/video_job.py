@@ -66,7 +66,7 @@ def _command(source: Path, output: Path, *options: str) -> float:
     return time.perf_counter() - began
 
 
-def _codecs_alone(source: Path, output: Path) -> tuple[float, float]:
+def _codecs_alone(source: Path, output: Path, options: dict[str, str]) -> tuple[float, float]:
     """Seconds to decode `source` and encode the frames of the command's videos, held in memory.
 
     First in a plain PyAV loop, whose codecs use their default threads; then with the decoder and
@@ -74,15 +74,13 @@ def _codecs_alone(source: Path, output: Path) -> tuple[float, float]:
     """
     import av
 
-    from ranksplit.io.video_writer import X264_OPTIONS
-
     def decode(path: Path) -> Iterator[av.VideoFrame]:
         with av.open(path) as container:
             yield from container.decode(video=0)
 
     def encode(name: str, threads: int) -> Iterator[None]:
         with av.open(output / f"again-{name}", "w") as container:
-            stream = container.add_stream("libx264", 25, dict(X264_OPTIONS))
+            stream = container.add_stream("libx264", 25, dict(options))
             stream.width, stream.height, stream.thread_count = WIDTH, HEIGHT, threads
             if threads:
                 stream.thread_type = "FRAME"
@@ -107,18 +105,22 @@ def _codecs_alone(source: Path, output: Path) -> tuple[float, float]:
 
 
 def speed_of(source: Path, output: Path) -> Iterator[Row]:
+    """Beside x264 as it is set for any footage, and as the command sets it for these videos."""
+    from ranksplit.io.video_writer import X264_CALM_OPTIONS, X264_OPTIONS
+
     _command(source, output, "--frames", "8")  # Compiles, if need be.
     ours = _command(source, output)
-    plain, least = _codecs_alone(source, output)
     what = f"{source.name}, {FRAMES} frames of 1080p"
     yield Row(f"{what}: the whole command", f"{ours:.1f} s, {FRAMES / ours:.0f} frames a second")
-    for name, theirs in (("a plain PyAV loop", plain), ("side by side", least)):
-        yield Row(
-            f"{what}: against decoding and encoding alone, {name}",
-            f"{ours / theirs:.2f}x of {theirs:.1f} s",
-            "at most 1.5x",
-            ours <= 1.5 * theirs,
-        )
+    for setting, options in (("veryfast", X264_OPTIONS), ("its own settings", X264_CALM_OPTIONS)):
+        times = _codecs_alone(source, output, options)
+        for name, theirs in zip(("a plain PyAV loop", "side by side"), times, strict=True):
+            yield Row(
+                f"{what}: against decoding and encoding alone at {setting}, {name}",
+                f"{ours / theirs:.2f}x of {theirs:.1f} s",
+                "at most 1.5x",
+                ours <= 1.5 * theirs,
+            )
 
 
 def speed(data: Path) -> Iterator[Row]:

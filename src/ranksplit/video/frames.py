@@ -46,8 +46,13 @@ def from_image(image: np.ndarray) -> Frame:
 
 def to_image(frame: Frame) -> np.ndarray:
     """The (h, w, 3) BGR picture that `from_image` would turn into `frame`."""
-    image = np.empty((*frame.y.shape, 3), np.uint8)
-    _planes_to_bgr(frozen(frame.y), frozen(frame.u), frozen(frame.v), image)
+    height, width = frame.y.shape
+    image = np.empty((height, width, 3), np.uint8)
+    # Times 257, a byte fills both halves of a word.
+    u, v = (
+        np.multiply(plane, 257, dtype=np.uint16, order="C").view(np.uint8) for plane in frame[1:]
+    )
+    _planes_to_bgr(frozen(frame.y), u, v, image.reshape(height, -1))
     return image
 
 
@@ -81,10 +86,13 @@ def _bgr_to_planes(bgr: np.ndarray, y: np.ndarray, chroma: np.ndarray, line: np.
 
 @jit
 def _planes_to_bgr(y: np.ndarray, u: np.ndarray, v: np.ndarray, bgr: np.ndarray) -> None:
+    """`u` and `v` are as wide as `y`, and half as high."""
+    low, high = np.int32(0), np.int32(255)
     for i in range(y.shape[0]):
         for j in range(y.shape[1]):
             luma = 298 * (y[i, j] - BLACK) + 128
-            blue, red = u[i >> 1, j >> 1] - NO_COLOUR, v[i >> 1, j >> 1] - NO_COLOUR
-            bgr[i, j, 0] = min(max((luma + 516 * blue) >> 8, 0), 255)
-            bgr[i, j, 1] = min(max((luma - 100 * blue - 208 * red) >> 8, 0), 255)
-            bgr[i, j, 2] = min(max((luma + 409 * red) >> 8, 0), 255)
+            blue, red = u[i >> 1, j] - NO_COLOUR, v[i >> 1, j] - NO_COLOUR
+            b, g, r = luma + 516 * blue, luma - 100 * blue - 208 * red, luma + 409 * red
+            bgr[i, 3 * j] = min(max(np.int32(np.int32(b) >> 8), low), high)
+            bgr[i, 3 * j + 1] = min(max(np.int32(np.int32(g) >> 8), low), high)
+            bgr[i, 3 * j + 2] = min(max(np.int32(np.int32(r) >> 8), low), high)

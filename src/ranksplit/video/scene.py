@@ -18,7 +18,7 @@ from ranksplit.video.shake import Steadier
 
 LEARNED = 3  # Basis pictures, beside the plate, unless a rank is given.
 # After so many frames, learning and the search for ghosts take turns. After the second figure the
-# model's means are long enough to learn from every fourth frame only.
+# model's means are long enough for each to take every fourth frame only.
 _YOUNG, _GROWN = 32, 128
 _REFRESH_EVERY = 8  # Frames. What is derived from the plate and the noise changes slowly.
 
@@ -77,8 +77,15 @@ class Scene:
         score = detector.detect(compared, background, evidence, self._stillness.resting)
 
         renewed, learn = None, learn and fit.lit
+        every = 1 if thorough else 2 if self._frames <= _GROWN else 4
         if learn and (thorough or self._frames % 2):
-            renewed = self._stale(x, background, evidence, score, resting)
+            # Strong cells count too, or the last specks of a ghost would stay.
+            changed = detector.changed | (evidence.strength > 0)
+            if resting is None:
+                self._stillness.update(x, background, changed, self._noise)
+                resting = self._stillness.resting
+            if not (self._frames + 1) % every:
+                renewed = self._stale(x, background, score, changed, resting)
         if renewed is not None:
             at = np.flatnonzero(renewed)
             low_rank.renew(at, x, fit)
@@ -88,7 +95,6 @@ class Scene:
                 score[at] = -1
         self._covered = self.grid.widen(detector.changed)
         hidden = self._covered | unseen
-        every = 1 if thorough else 2 if self._frames <= _GROWN else 4
         if learn and self._frames > 1 and not self._frames % every:
             self._learn(x, mixed, fit, evidence, ~hidden, every)
         if thorough or not self._frames % _REFRESH_EVERY:
@@ -100,17 +106,12 @@ class Scene:
         self,
         x: np.ndarray,
         background: np.ndarray,
-        evidence: Evidence,
         score: np.ndarray | None,
-        resting: np.ndarray | None,
+        changed: np.ndarray,
+        resting: np.ndarray,
     ) -> np.ndarray | None:
         """The cells whose plate is wrong: ghosts, and lasting patches of light."""
         grid, checks = self.grid, self._stillness.checks
-        # Strong cells count too, or the last specks of a ghost would stay.
-        changed = self._detector.changed | (evidence.strength > 0)
-        if resting is None:
-            self._stillness.update(x, background, changed, self._noise)
-            resting = self._stillness.resting
         resting = resting & changed & grid.inside
         if not resting.any():
             return None
