@@ -10,18 +10,15 @@ from ranksplit.sweeps.products import inner_product, tall_product
 
 
 @pytest.mark.parametrize("rule", [SOFT, GARROTE, SHARP])
-@pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float32, "F")])
-def test_both_sets_agree(rule, dtype, order):
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_both_sets_agree(rule, dtype):
     def results(kernels):
-        x, e, low = (
-            np.array(a, dtype, order=order)
-            for a in np.random.default_rng(0).normal(size=(3, 131, 77))
-        )
+        x, e, low = np.random.default_rng(0).normal(size=(3, 131, 77)).astype(dtype)
         x[0, :4] = np.nan, np.inf, -np.inf, 1e12
         old, new = Threshold(0.9, rule, 1.3), Threshold(0.7, rule, 1.6)
-        z, sums = kernels.advance(x, e, low.copy("K"), old, new, Blend(1.4, 0.6))
+        z, sums = kernels.advance(x, e, low.copy(), old, new, Blend(1.4, 0.6))
         found = [z, sums, e.copy(), kernels.target(x, e, np.empty_like(x), new, 1.0)]
-        found += kernels.clean(x, low.copy("K"), 0.8, rule == SOFT)
+        found += kernels.clean(x, low.copy(), 0.8, rule == SOFT)
         found += kernels.tally(x, e, 0.8, 1.0) + kernels.tally(x, e, 0.8, 0.0)
         kernels.split(x, e, low, 0.8, 0.1)
         return [*found, e]
@@ -48,6 +45,18 @@ def test_thin_factors_give_what_the_dense_tile_gives(rule):
     ((p, image), *rest), (z, *expected) = step(thin), step(thin.left @ thin.right)
     for found, wanted in zip([p, image, *rest], [z @ thin.basis, p.T @ z, *expected], strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8, bool])
+@pytest.mark.parametrize("columns", [3, 8, 21])
+@pytest.mark.parametrize("order", "CF")
+def test_loading_weighted_rows(dtype, columns, order):
+    rng = np.random.default_rng(0)
+    raw = rng.integers(0, 3, (90, columns)).astype(dtype, order)[10:70]
+    by_row, by_column, out = rng.random((60, 1)), rng.random(columns), np.empty(raw.shape)
+    assert compiled.loads(raw)
+    assert np.array_equal(compiled.load(raw, out, None, None), raw)
+    np.testing.assert_allclose(compiled.load(raw, out, by_row, by_column), raw * by_row * by_column)
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -38,7 +38,7 @@ class DeviceEngine(BaseEngine):
         height = -(-rows // -(-rows * columns // _BLOCK_ENTRIES))
         spans = [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
         self._blocks = [
-            Block(values[span, :], span.start, {"dense": self._dense[span, :]}, kernels)
+            Block(values[span, :], work, span.start, {"dense": self._dense[span, :]}, kernels)
             for span in spans
         ]
 

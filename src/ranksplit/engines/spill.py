@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.engines.tiles import TileEngine, fill_tile
+from ranksplit.engines.tiles import TileEngine
 from ranksplit.support import disk
 from ranksplit.support.arrays import Array
 from ranksplit.support.errors import InputError, TooLargeError
@@ -42,10 +42,10 @@ class SpillEngine(TileEngine):
         budget: int,
         folder: PathLike | None,
     ) -> None:
-        shape, order = (source.shape[::-1], "F") if flipped else (source.shape, "C")
+        shape = source.shape[::-1] if flipped else source.shape
         most_bytes = budget / (_TILES_IN_BUDGET * worker_count(n_jobs))
-        super().__init__(shape, dtype, order, n_jobs, most_bytes=most_bytes)
-        self._folder = folder
+        super().__init__(shape, dtype, n_jobs, most_bytes=most_bytes)
+        self._flipped, self._folder = flipped, folder
         _check_room(folder, _COPIES_ON_DISK * self.shape[0] * self.shape[1] * dtype.itemsize)
         self._files = {name: _Tiles(folder, self._tiles, self.shape[1], dtype) for name in _SPILLED}
         self._states: list[dict[str, Array]] = [{} for _ in self._tiles]
@@ -56,8 +56,8 @@ class SpillEngine(TileEngine):
         self._files["raw"].close()
 
     def collect(self, name: str) -> np.ndarray:
-        file, flipped = self._files[name], self._order == "F" and name == "dense"
-        shape = (self.shape[0], file.layouts[0][0])
+        file, flipped = self._files[name], self._flipped and name == "dense"
+        shape = (self.shape[0], file.widths[0])
         whole = disk.scratch_array(shape[::-1] if flipped else shape, self.dtype, self._folder)
         whole = whole.T if flipped else whole
         for index, rows in enumerate(self._tiles):
@@ -76,7 +76,7 @@ class SpillEngine(TileEngine):
 
     def _ingest(self, source: Array, mask: Array | None, budget: int) -> None:
         """Read several tiles at once, so that a Zarr chunk is not decoded again for each."""
-        flipped, height = self._order == "F", self._tiles[0].stop
+        flipped, height = self._flipped, self._tiles[0].stop
         size = height * self.shape[1] * self.dtype.itemsize
         together = max(1, min(budget // 8, 8 * disk.SLAB_BYTES) // size)
         for first in range(0, len(self._tiles), together):
@@ -86,7 +86,7 @@ class SpillEngine(TileEngine):
             hidden = None if mask is None else _rows_of(mask, span, flipped)
             for index, tile in enumerate(tiles, first):
                 rows, raw = slice(tile.start - top, tile.stop - top), self._scratch(index, "raw")
-                fill_tile(raw, values[rows], None if hidden is None else hidden[rows])
+                self._fill(raw, values[rows], None if hidden is None else hidden[rows])
                 self._files["raw"].write(index, raw)
 
     def _visit(self, index: int, sweep: Sweep, inputs: tuple[Any, ...]) -> Partials:
@@ -126,25 +126,24 @@ class _Tiles:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  (closed by the finalizer)
         self.close = weakref.finalize(self, self._file.close)
         self._tiles, self._row_bytes, self._dtype = tiles, width * dtype.itemsize, dtype
-        self.layouts: dict[int, tuple[int, Any]] = {}
+        self.widths: dict[int, int] = {}
         self._lock = threading.Lock()
 
     def write(self, index: int, array: np.ndarray) -> None:
-        self.layouts[index] = (array.shape[1], "C" if array.flags.c_contiguous else "F")
+        self.widths[index] = array.shape[1]
         with self._lock:
             self._file.seek(self._tiles[index].start * self._row_bytes, os.SEEK_SET)
-            self._file.write(array.ravel(self.layouts[index][1]).view(np.uint8).data)
+            self._file.write(array.ravel().view(np.uint8).data)
 
     def read(self, index: int, out: np.ndarray | None = None) -> np.ndarray:
         """What was last written; `out` is left as it is if that was nothing."""
         rows = self._tiles[index]
         if out is None:
-            width, order = self.layouts[index]
-            out = np.empty((rows.stop - rows.start, width), self._dtype, order)
-        if index in self.layouts:
+            out = np.empty((rows.stop - rows.start, self.widths[index]), self._dtype)
+        if index in self.widths:
             with self._lock:
                 self._file.seek(rows.start * self._row_bytes, os.SEEK_SET)
-                self._file.readinto(out.ravel("K").view(np.uint8).data)
+                self._file.readinto(out.ravel().view(np.uint8).data)
         return out
 
 

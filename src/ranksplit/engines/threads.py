@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.engines.tiles import TileEngine, fill_tile
+from ranksplit.engines.tiles import TileEngine
 from ranksplit.support.arrays import Array
 from ranksplit.support.threads import Workers
 from ranksplit.sweeps.block import Partials, Sweep
@@ -14,7 +14,7 @@ from ranksplit.sweeps.products import tall_product
 class ThreadEngine(TileEngine):
     """Runs sweeps on a tall array of any dtype and layout, which is never written to.
 
-    A tile that is not contiguous in the working dtype is copied on every sweep, or with `pack`
+    A tile that is not contiguous in the working dtype is loaded on every sweep, or with `pack`
     once, which is faster and costs a copy of the matrix. `mask` is True where unobserved.
     """
 
@@ -29,11 +29,9 @@ class ThreadEngine(TileEngine):
         start: int = 0,
     ) -> None:
         in_place = mask is None and matrix.dtype == dtype and matrix.flags.c_contiguous
-        by_columns = 0 < abs(matrix.strides[0]) < abs(matrix.strides[1])
-        order = "F" if by_columns and not pack else "C"
         # Unless memory is being spent on speed, scratch tiles stay a small share of the matrix.
-        parts = 4 if pack else 18 if in_place else 48
-        super().__init__(matrix.shape, dtype, order, n_jobs, parts=parts, start=start)
+        parts = 4 if pack else 18 if in_place else 28
+        super().__init__(matrix.shape, dtype, n_jobs, parts=parts, start=start)
         self._matrix, self._mask = matrix, mask
         # One allocation gets huge pages, which are far cheaper to touch than many small ones.
         self._dense = np.empty(matrix.size, dtype)
@@ -47,15 +45,9 @@ class ThreadEngine(TileEngine):
         self._packed = {}
 
     def collect(self, name: str) -> np.ndarray:
-        if name != "dense":
-            return np.concatenate([state.pop(name) for state in self._states])
-        if self._order == "C":
+        if name == "dense":
             return self._dense.reshape(self.shape)
-        whole = np.empty(self.shape, self.dtype, order="F")
-        with Workers(self._workers.count) as workers:
-            pairs = list(zip(self._tiles, self._states, strict=True))
-            workers.map(lambda pair: np.copyto(whole[pair[0]], pair[1][name]), pairs)
-        return whole
+        return np.concatenate([state.pop(name) for state in self._states])
 
     def product(self, left: Array, right: Array) -> np.ndarray:
         """On our threads: BLAS's own spin for a while afterwards, and would slow the next solve."""
@@ -74,11 +66,12 @@ class ThreadEngine(TileEngine):
     def _read(self, index: int) -> np.ndarray:
         rows = self._tiles[index]
         source = np.asarray(self._matrix[rows])
-        if self._mask is None and source.dtype == self.dtype and source.flags[self._order]:
+        ready = source.dtype == self.dtype and source.flags.c_contiguous
+        if self._mask is None and (ready or (self._copy is None and self._kernels.loads(source))):
             self._packed[index] = source
             return source
         if self._copy is None:
             tile = self._scratch(index, "raw")
         else:
             tile = self._packed[index] = self._tile_of(self._copy, rows)
-        return fill_tile(tile, source, None if self._mask is None else self._mask[rows])
+        return self._fill(tile, source, None if self._mask is None else self._mask[rows])

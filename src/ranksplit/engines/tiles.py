@@ -26,15 +26,14 @@ _COMPILE_FROM = 5000  # Below this many entries, loading Numba costs more than i
 class TileEngine(BaseEngine):
     """Subclasses say where a tile and its state are kept.
 
-    There are about `parts` tiles, of at most `most_bytes` each, laid out in `order`. `start` is
-    the number of the first row, when the matrix is part of a larger one.
+    There are about `parts` tiles, of at most `most_bytes` each. `start` is the number
+    of the first row, when the matrix is part of a larger one.
     """
 
     def __init__(
         self,
         shape: tuple[int, int],
         dtype: np.dtype,
-        order: str,
         n_jobs: int | None,
         *,
         parts: int = 1,
@@ -42,7 +41,6 @@ class TileEngine(BaseEngine):
         start: int = 0,
     ) -> None:
         self.shape, self.dtype, self._start = shape, dtype, start
-        self._order: Any = order
         self._workers, self._local = Workers(n_jobs), threading.local()
         self._tiles = _cut(shape[0], shape[1] * dtype.itemsize, parts, most_bytes)
         self._seconds: dict[Sweep, float] = {}
@@ -86,8 +84,9 @@ class TileEngine(BaseEngine):
         return self._seconds.get(sweep, 0.0) >= _WORTH_THREADS * len(self._tiles) / 2
 
     def _block(self, index: int, raw: np.ndarray, state: dict[str, Array]) -> Block:
+        start = self._start + self._tiles[index].start
         room = functools.partial(self._scratch, index)
-        return Block(raw, self._start + self._tiles[index].start, state, self._kernels, room)
+        return Block(raw, self.dtype, start, state, self._kernels, room)
 
     def _scratch(self, index: int, name: str) -> np.ndarray:
         """An array shaped like the tile, which belongs to the calling thread."""
@@ -96,22 +95,19 @@ class TileEngine(BaseEngine):
             own[name] = np.empty(self._tiles[0].stop * self.shape[1], self.dtype)
         return self._tile_of(own[name], slice(0, rows.stop - rows.start))
 
+    def _fill(self, tile: np.ndarray, source: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """Copy `source` into `tile`, with NaN under the mask."""
+        if self._kernels.loads(source):
+            self._kernels.load(source, tile, None, None)
+        else:
+            tile[...] = source
+        if mask is not None:
+            np.copyto(tile, np.nan, where=mask)
+        return tile
+
     def _tile_of(self, flat: np.ndarray, rows: slice) -> np.ndarray:
         width = self.shape[1]
-        return flat[rows.start * width : rows.stop * width].reshape(-1, width, order=self._order)
-
-
-def fill_tile(tile: np.ndarray, source: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    """Copy `source` into `tile`, with NaN under the mask."""
-    if tile.flags.c_contiguous and abs(source.strides[0]) < abs(source.strides[1]):
-        # Transposing a few columns at a time keeps the lines being read in cache.
-        for left in range(0, tile.shape[1], 32):
-            tile[:, left : left + 32] = source[:, left : left + 32]
-    else:
-        tile[...] = source
-    if mask is not None:
-        np.copyto(tile, np.nan, where=mask)
-    return tile
+        return flat[rows.start * width : rows.stop * width].reshape(-1, width)
 
 
 def _cut(rows: int, row_bytes: int, parts: int, most_bytes: float) -> list[slice]:

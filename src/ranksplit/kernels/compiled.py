@@ -1,6 +1,6 @@
 """The kernels for real NumPy tiles: one fused, vectorised pass each. See `portable` for the maths.
 
-Tiles are contiguous, in C or Fortran order alike, so each loop sees flat arrays. Settings arrive
+Tiles are C-contiguous, so each loop sees flat arrays. Settings arrive
 in an array of the tile's dtype, which keeps float32 arithmetic from being widened.
 """
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ranksplit.kernels import loading
 from ranksplit.kernels.rules import SHARP, SMALL_PRODUCT, SOFT, Blend, Tally, Thin, Threshold
 from ranksplit.support.jit import jit
 
@@ -16,14 +17,17 @@ _SLAB_BYTES = 160 << 10  # Slabs of X, E and Z fit in a core's own cache togethe
 _THIN_FROM = 80_000  # Smaller tiles stay in cache anyway, and are spared the compilation.
 _SOFT_STEP, _ROBUST_STEP, _CLEAN = range(3)
 
+loads, load = loading.loads, loading.load
+
 
 def takes_thin(x: np.ndarray, rank: int, size: int) -> bool:
     """Whether to give a kernel `Thin` in place of L. It then returns (P, P'Z) in place of Z.
 
     Thin products cost less than moving the tile, so this saves most of a sweep's time.
     """
-    large = x.size >= _THIN_FROM and x.flags.c_contiguous
-    return large and min(rank, size) > 0 and _slab_rows(x, max(rank, size)) >= 2 * size
+    return (
+        x.size >= _THIN_FROM and min(rank, size) > 0 and _slab_rows(x, max(rank, size)) >= 2 * size
+    )
 
 
 def advance(
@@ -31,7 +35,7 @@ def advance(
 ) -> tuple[Any, np.ndarray]:
     sharp = (old.rule == SHARP, new.rule == SHARP)
     settings = _settings(x, old.level, new.level, new.gain, *blend, *sharp)
-    return _apply(_SOFT_STEP if new.rule == SOFT else _ROBUST_STEP, x, e.ravel("K"), low, settings)
+    return _apply(_SOFT_STEP if new.rule == SOFT else _ROBUST_STEP, x, e.ravel(), low, settings)
 
 
 def clean(x: np.ndarray, low: Any, level: float, soft: bool) -> tuple[Any, np.ndarray]:
@@ -45,20 +49,18 @@ def target(
     x: np.ndarray, e: np.ndarray, out: np.ndarray, threshold: Threshold, base: float
 ) -> np.ndarray:
     settings = _settings(x, threshold.level, threshold.gain, base, threshold.rule)
-    _target(_readable(x), e.ravel("K"), out.ravel("K"), settings)
+    _target(_readable(x), e.ravel(), out.ravel(), settings)
     return out
 
 
 def split(x: np.ndarray, e: np.ndarray, low: np.ndarray, level: float, rest: float) -> None:
-    _split(_readable(x), e.ravel("K"), low.ravel("K"), _settings(x, level, rest))
+    _split(_readable(x), e.ravel(), low.ravel(), _settings(x, level, rest))
 
 
 def tally(x: np.ndarray, e: np.ndarray, level: float, base: float) -> tuple[Tally, Tally]:
-    flip = slice(None, None, 1 if x.flags.c_contiguous else -1)
-    lines, across = (np.zeros((2, length), np.intp) for length in x.shape[flip])
-    _tally(_readable(x), _readable(e), lines, across, _settings(x, level, base))
-    by_row, by_column = (Tally(*lines), Tally(*across))[flip]
-    return by_row, by_column
+    rows, columns = (np.zeros((2, length), np.intp) for length in x.shape)
+    _tally(_readable(x), _readable(e), rows, columns, _settings(x, level, base))
+    return Tally(*rows), Tally(*columns)
 
 
 def _apply(
@@ -67,7 +69,7 @@ def _apply(
     sums = np.zeros(5)
     if not isinstance(low, Thin):
         (_advance_soft, _advance_robust, _clean)[which](
-            _readable(x), es, low.ravel("K"), settings, sums
+            _readable(x), es, low.ravel(), settings, sums
         )
         return low, sums
     left, right, basis, slab, p = map(np.ascontiguousarray, low)
@@ -88,7 +90,7 @@ def _settings(x: np.ndarray, *values: float) -> np.ndarray:
 
 def _readable(x: np.ndarray) -> np.ndarray:
     """A read-only view, so that writable and read-only inputs share one compiled signature."""
-    flat = x.ravel("K")
+    flat = x.ravel()
     flat.flags.writeable = False
     return flat
 
@@ -213,19 +215,19 @@ def _split(xs: np.ndarray, es: np.ndarray, lows: np.ndarray, settings: np.ndarra
 
 @jit
 def _tally(
-    xs: np.ndarray, es: np.ndarray, lines: np.ndarray, across: np.ndarray, settings: np.ndarray
+    xs: np.ndarray, es: np.ndarray, rows: np.ndarray, columns: np.ndarray, settings: np.ndarray
 ) -> None:
     infinity, level, base = settings[2], settings[3], settings[4]
-    width = np.uint64(across.shape[1])
-    for line in range(lines.shape[1]):
-        first, observed, fitting = np.uint64(line) * width, 0, 0
+    width = np.uint64(columns.shape[1])
+    for i in range(rows.shape[1]):
+        first, observed, fitting = np.uint64(i) * width, 0, 0
         for j in range(width):
             x = xs[first + j]
             seen, fits = abs(x) < infinity, abs(base * x - es[first + j]) <= level
             observed, fitting = observed + seen, fitting + fits
-            across[0, j] += seen
-            across[1, j] += fits
-        lines[0, line], lines[1, line] = observed, fitting
+            columns[0, j] += seen
+            columns[1, j] += fits
+        rows[0, i], rows[1, i] = observed, fitting
 
 
 @jit

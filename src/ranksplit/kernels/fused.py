@@ -28,6 +28,6 @@ def _on_device(value: Any, x: torch.Tensor) -> Any:
     return x.new_full((), value) if isinstance(value, float) else value
 
 
-takes_thin, tally = portable.takes_thin, _fused(portable.tally)
+takes_thin, loads, tally = portable.takes_thin, portable.loads, _fused(portable.tally)
 advance, clean = _fused(portable.advance), _fused(portable.clean)
 target, split = _fused(portable.target), _fused(portable.split)

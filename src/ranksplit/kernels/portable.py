@@ -12,6 +12,11 @@ def takes_thin(x: Array, rank: int, size: int) -> bool:
     return False
 
 
+def loads(raw: Array) -> bool:
+    """These kernels leave all copying to the engine."""
+    return False
+
+
 def advance(
     x: Array, e: Array, low: Array, old: Threshold, new: Threshold, blend: Blend
 ) -> tuple[Array, Array]:

@@ -13,23 +13,26 @@ Partials = dict[str, Any]
 """What a sweep returns. Engines add them key by key, in row order, so lists are joined."""
 
 Sweep = Callable[..., Partials]
+_WEIGHTS = ("row_weights", "column_weights")
 
 
 @dataclass
 class Block:
     """Some rows of the matrix, which has been turned so that it is tall, with their state.
 
-    `raw` is in the working dtype, with NaN where an entry is unobserved. The state holds:
+    `raw` has NaN where an entry is unobserved. It is a tile, contiguous and in the working
+    `dtype`, unless the kernels can load it: sweeps read it through `values`. The state holds:
 
-    - "dense": an array like `raw`, changed in place: E during a solve, S after it;
+    - "dense": a tile, changed in place: E during a solve, S after it;
     - "projection": P, such that these rows of L are (P @ mix) @ right for the current `Factors`;
     - "row_weights", "column_weights": present once the matrix is solved in other units.
 
-    On the CPU, `room` lends named scratch arrays like `raw`: fresh memory for every tile would cost
+    On the CPU, `room` lends named scratch tiles: fresh memory for every tile would cost
     more in page faults than the arithmetic does.
     """
 
     raw: Array
+    dtype: Any
     start: int
     state: dict[str, Array]
     kernels: Any
@@ -41,34 +44,34 @@ class Block:
 
     def values(self) -> Array:
         """These rows in the units of the solve."""
-        values = self.raw
-        for weights in self._weights():
-            values = (
-                np.multiply(values, weights, out=self.room("values"))
-                if self.room
-                else values * weights
-            )
+        values, weights = self.raw, self._weights()
+        if self.room and self.kernels.loads(values):
+            if not weights and values.dtype == self.dtype and values.flags.c_contiguous:
+                return values
+            return self.kernels.load(values, self.room("values"), *map(self.state.get, _WEIGHTS))
+        for factor in weights:
+            values = values * factor
         return values
 
     def unweigh(self, array: Array) -> None:
         """Take `array` back to the user's units, in place."""
-        for weights in self._weights():
-            array /= weights
+        for factor in self._weights():
+            array /= factor
 
     def _weights(self) -> list[Array]:
-        return [self.state[key] for key in ("row_weights", "column_weights") if key in self.state]
+        return [self.state[name] for name in _WEIGHTS if name in self.state]
 
     def spare(self, name: str) -> Array:
         """Space for a kernel's result, until it is asked for again; None where kernels allocate."""
         return self.room(name) if self.room else None
 
     def product(self, left: Array, right: Array) -> Array:
-        """`left @ right`, laid out like `raw`, in space that the next call may reuse."""
+        """`left @ right`, in space that the next call may reuse."""
         return tall_product(left, right, self.spare("product"))
 
     def distance(self, one: Array, other: Array) -> Array:
         """|one - other|, in the space that `product` uses."""
-        if not self.room or self.raw.dtype.kind == "c":
+        if not self.room or self.dtype.kind == "c":
             return abs(one - other)
         out = self.room("product")
         return np.abs(np.subtract(one, other, out=out), out=out)
@@ -80,7 +83,7 @@ class Block:
     def marks(self, rows: np.ndarray) -> Array:
         """A mask of this block's rows among the sorted ones.
 
-        `take` would first copy a whole tile that is in Fortran order, or not aligned.
+        `take` would first copy a whole tile that is not aligned, as Dask's often are not.
         """
         marks = np.zeros(self.raw.shape[0], bool)
         marks[rows[self.own(rows)] - self.start] = True

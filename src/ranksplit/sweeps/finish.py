@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ranksplit.support.arrays import Array, adjoint, double, namespace, to_host
 from ranksplit.sweeps.block import Block, Factors, Partials
 
@@ -24,8 +22,6 @@ class Cut(NamedTuple):
 def band(block: Block, factors: Factors, low: float, high: float) -> Partials:
     """The sizes of the residuals in (low, high], and the number above that."""
     xp, sizes = namespace(block.raw), _sizes(block, factors)
-    if isinstance(sizes, np.ndarray):
-        sizes = sizes.ravel("K")
     beyond = (sizes > low) & (sizes < xp.inf)
     inside = sizes[beyond & (sizes <= high)]
     return {"above": int(xp.count_nonzero(beyond)) - inside.shape[0], "sizes": [inside]}

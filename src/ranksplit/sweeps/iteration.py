@@ -100,7 +100,8 @@ def _step(
 ) -> Partials:
     """Turn L into Z with `kernel`, and measure Z."""
     size = 0 if probe.basis is None else probe.basis.shape[1]
-    if isinstance(factors, Factors) and block.kernels.takes_thin(block.raw, factors.rank, size):
+    x = block.values()
+    if isinstance(factors, Factors) and block.kernels.takes_thin(x, factors.rank, size):
         left = p = block.state["projection"]
         if p.shape[1] == factors.rank:  # With no spare vectors to drop, the mix is best folded in.
             right = factors.mix @ factors.right
@@ -109,10 +110,10 @@ def _step(
         if not probe.keep or p.shape[1] != size:  # Otherwise the new P takes the old one's memory.
             p = np.empty((len(p), size), p.dtype)
         thin = Thin(left, right, probe.basis, block.spare("product"), p)
-        products, sums = kernel(block.values(), thin)
+        products, sums = kernel(x, thin)
         return {"sums": sums, **probe.record(block, *products)}
     low = factors.rows(block)
-    z, sums = kernel(block.values(), low)
+    z, sums = kernel(x, low)
     return {"sums": sums, **probe.measure(block, z)}
 
 
@@ -125,8 +126,10 @@ def freeze(block: Block, factors: Factors | Filter) -> Partials:
 def adopt(block: Block, left: Array | None) -> Partials:
     """Take P from a whole left factor, or without one make it a column of ones."""
     xp = namespace(block.raw)
-    rows = xp.ones_like(block.raw[:, :1]) if left is None else left[block.start : block.stop, :]
-    block.state["projection"] = xp.asarray(rows, copy=True)
+    if left is None:
+        block.state["projection"] = xp.ones_like(block.raw[:, :1], dtype=block.dtype)
+    else:
+        block.state["projection"] = xp.asarray(left[block.start : block.stop, :], copy=True)
     return {}
 
 

@@ -9,7 +9,7 @@ from ranksplit.sweeps.block import Block, Factors, Partials
 
 def census(block: Block, rows: np.ndarray, columns: np.ndarray) -> Partials:
     """Count the observed entries, and pick the entries at (`rows`, `columns`)."""
-    x, xp = block.raw, namespace(block.raw)
+    x, xp = block.values(), namespace(block.raw)
     by_row, by_column = (lines.observed for lines in block.kernels.tally(x, x, 0.0, 0.0))
     return {
         "by_column": to_host(by_column),
@@ -30,8 +30,8 @@ def size_of_sample(total: Partials) -> Partials:
 
 def peak(block: Block) -> Partials:
     """The largest finite magnitude."""
-    xp = namespace(block.raw)
-    return {"peaks": [xp.max(xp.where(xp.isfinite(block.raw), xp.abs(block.raw), 0.0))]}
+    xp, x = namespace(block.raw), block.values()
+    return {"peaks": [xp.max(xp.where(xp.isfinite(x), xp.abs(x), 0.0))]}
 
 
 def sample_residual(
@@ -47,15 +47,16 @@ def sample_residual(
 
 def describe_rows(block: Block, columns: np.ndarray, residual: bool) -> Partials:
     """`describe` each row of X, or of X - E, judging by some of its columns."""
-    xp = namespace(block.raw)
-    lines = block.values() - block.state["dense"] if residual else block.values()
-    if len(columns) < lines.shape[1]:
-        lines = xp.take(lines, beside(columns, lines), axis=1)
-    step = max(-(-lines.shape[0] // 2), 2**13 // lines.shape[1], 1)
-    parts = (
-        lines[top : min(top + step, lines.shape[0]), :] for top in range(0, lines.shape[0], step)
-    )
-    return _joined([describe(part, residual) for part in parts])
+    xp, x, found = namespace(block.raw), block.values(), []
+    # Sorting makes copies, which stay small beside the tile.
+    step = max(-(-x.shape[0] // 3), 2**13 // len(columns), 1)
+    for top in range(0, x.shape[0], step):
+        rows = slice(top, min(top + step, x.shape[0]))
+        lines = x[rows, :] - block.state["dense"][rows, :] if residual else x[rows, :]
+        if len(columns) < x.shape[1]:
+            lines = xp.take(lines, beside(columns, lines), axis=1)
+        found.append(describe(lines, residual))
+    return _joined(found)
 
 
 def sample_rows(block: Block, rows: np.ndarray, residual: bool) -> Partials:
@@ -96,9 +97,10 @@ def describe(lines: Array, residual: bool) -> Partials:
         return {"count": count, "deviation": median, "quartile": quartile}
     centre = row_medians(lines)
     away = xp.abs(lines - centre[:, None])
-    least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)
-    ties = count_true(away == 0, 1)
-    step = xp.where((ties > 1) & xp.isfinite(least), least, 0.0)
+    ties, step = count_true(away == 0, 1), xp.zeros_like(away[:, 0])
+    if xp.any(ties > 1):
+        least = xp.min(xp.where(away > 0, away, xp.inf), axis=1)
+        step = xp.where((ties > 1) & xp.isfinite(least), least, 0.0)
     deviation = row_medians(away)
     return {"count": count, "centre": centre, "deviation": deviation, "step": step, "ties": ties}
 
