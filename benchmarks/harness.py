@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksplit.support.threads import Workers
+from ranksplit.support.threads import Workers, single_threaded_blas
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,13 @@ def best_time(call: Callable[[], Any], *, budget: float = 2.0, most: int = 15) -
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def peer_time(call: Callable[[], Any], *, budget: float = 0.5) -> float:
+    """A peer's `best_time` with BLAS on every core or on one, whichever suits it better."""
+    with single_threaded_blas():
+        alone = best_time(call, budget=budget)
+    return min(alone, best_time(call, budget=budget))
 
 
 def peak_memory(code: str) -> int:

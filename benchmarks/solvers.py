@@ -12,7 +12,8 @@ import numpy as np
 import scipy.linalg
 
 import ranksplit as rs
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_time, peer_time
+from ranksplit.support.threads import single_threaded_blas
 
 
 def ours(method: Callable, X: np.ndarray, **options: object) -> float:
@@ -33,7 +34,7 @@ def rpca_time(X: np.ndarray, rank: int, **options: int) -> float:
     from rpca import RobustPCA
 
     with contextlib.redirect_stdout(io.StringIO()):  # It prints, even when told not to.
-        return best_time(lambda: RobustPCA(rank, verbose=False, **options).fit(X), budget=0.7)
+        return peer_time(lambda: RobustPCA(rank, verbose=False, **options).fit(X))
 
 
 def ratio_row(what: str, mine: float, peer: float, target: float | None) -> Row:
@@ -56,10 +57,13 @@ def against_pyrpca(data: Path) -> Iterator[Row]:
     for name, X, pcp_target, auto_target in cases:
         times = {method: ours(method, X) for method in (rs.pcp, rs.decompose)}
         single = {method: ours(method, X.astype(np.float32)) for method in times}
+        with single_threaded_blas():
+            alone = pyrpca_time(X)
         peer = pyrpca_time(X)
         for method, target in zip(times, (pcp_target, auto_target), strict=True):
             label = f"`{method.__name__}`, {name}"
             yield ratio_row(f"{label}, against pyrpca", times[method], peer, target)
+            yield ratio_row(f"{label}, against it on one BLAS thread", times[method], alone, None)
             if X.size > 1e5:
                 yield ratio_row(
                     f"{label}, float32 against float64", single[method], times[method], 1.5
@@ -104,7 +108,7 @@ def against_plain_godec(data: Path) -> Iterator[Row]:
         plain = functools.partial(plain_godec, X, rank, count, iterations)
         what = f"`godec`, 200 frames of 112 x 112, rank {rank}"
         mine = ours(rs.godec, X, **options)
-        yield ratio_row(f"{what}, against plain NumPy", mine, best_time(plain), 10)
+        yield ratio_row(f"{what}, against plain NumPy", mine, peer_time(plain, budget=2), 10)
         fits = [np.linalg.norm(X - L - S) for L, S in (rs.godec(X, **options), plain())]
         yield Row(
             f"{what}, residual over plain NumPy's",

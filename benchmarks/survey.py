@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 
 import ranksplit as rs
-from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor, machine
+from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor, machine, peer_time
 from benchmarks.solvers import ours, plain_godec, rpca_time
 from ranksplit.engines.base import BaseEngine
 from ranksplit.sweeps import iteration
@@ -52,8 +52,8 @@ def shapes(data: Path) -> Iterator[Row]:
         plain = functools.partial(plain_godec, whole, rank, count, _GODEC_STEPS)
         peers = {
             "rpca": rpca_time(whole, rank, max_iter=50),
-            "pyrpca": best_time(convex, budget=0.5),
-            "NumPy": best_time(plain, budget=0.5),
+            "pyrpca": peer_time(convex),
+            "NumPy": peer_time(plain),
         }
         for (method, own), peer in zip(mine.items(), peers, strict=True):
             d = method(X, **own)

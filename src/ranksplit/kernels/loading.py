@@ -46,5 +46,5 @@ def _from_columns(
                 j = np.uint64(first + offset)
                 out[i, j] = columns[j, i] * weight * across[j]
     for i in range(np.uint64(len(out))):
-        for j in range(np.uint64(whole), np.uint64(len(columns))):
-            out[i, j] = columns[j, i] * down[i] * across[j]
+        for k in range(np.uint64(whole), np.uint64(len(columns))):
+            out[i, k] = columns[k, i] * down[i] * across[k]
