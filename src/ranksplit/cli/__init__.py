@@ -1,5 +1,6 @@
 """The `ranksplit` command: one module a subcommand, each a thin call to a job."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -53,4 +54,6 @@ def main() -> None:
     """The console entry point."""
     # Unwinding on SIGTERM, as on Ctrl-C, removes unfinished output and scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # On its way out Python would spend 0.2 s looking for cycles in Numba's objects.
+    sys.exit(status)
