@@ -95,6 +95,13 @@ def test_fans_of_a_niche_who_all_love_one_item_are_honest(data):
     assert groups_in(sp.coo_array(np.vstack([table, fans]))) == []
 
 
+def test_an_item_that_nobody_else_has_rated_is_no_target(data):
+    attacked = data.attacked(n_targets=1)
+    table = attacked.train.toarray()
+    table[:600, attacked.targets] = 0
+    assert groups_in(sp.coo_array(table)) == []
+
+
 def test_two_groups_are_told_apart(data):
     first = data.attacked(random_state=1)
     second = first.attacked(nuke=True, random_state=2)

@@ -34,6 +34,7 @@ def read(tmp_path, name):
         ("", "{u}\t{i}\t{r}\t881250949"),
         ("", "{u}::{i}::{r}::881250949"),
         ("userId,movieId,rating,timestamp\n", "{u},{i},{r}.0,881250949"),
+        ("user,item,rating\n", "{u}.0,{i}.0,{r}.0"),
         ("Stars;Product ID;Shop;Customer;Note\n", "{r},0;{i};x;{u};fine"),
     ],
 )
@@ -73,6 +74,20 @@ def test_text_pairs_with_or_without_a_header(tmp_path, pairs):
     assert read(tmp_path, "predictions.csv")["user"].to_list() == ["ann", "bo"]
 
 
+@pytest.mark.parametrize(
+    ("text", "pairs", "new"),
+    [
+        ("1.0,5,4\n2.0,7,2\n", "1,7\n3,5\n", ["false", "true"]),
+        ("1,5,4\n2,7,2\n", "1.0,7\nnobody,5\n", ["false", "true"]),
+        ("1.0,5,4\n1.5,7,2\n", "1.0,7\n2.0,5\n", ["false", "true"]),
+        ("ann\0,5,4\nbo,7,2\n", "ann,7\ncy,5\n", ["false", "true"]),
+    ],
+)
+def test_an_id_is_known_however_it_was_saved(tmp_path, text, pairs, new):
+    assert ratings(tmp_path, "user,item,rating\n" + text, pairs="user,item\n" + pairs) == 0
+    assert read(tmp_path, "predictions.csv")["new_user"].to_list() == new
+
+
 def test_numeric_pairs_are_not_taken_for_decimals(tmp_path):
     assert ratings(tmp_path, "1,5,4\n2,7,2\n3,7,3\n", pairs="1,7\n2,5\n") == 0
     assert read(tmp_path, "predictions.csv")["item"].to_list() == ["7", "5"]
@@ -91,6 +106,7 @@ def test_skipped_and_repeated_rows_are_reported(tmp_path, capsys):
     ("text", "options", "message"),
     [
         ("a,b,c,d,e\n1,2,3,4,5\n2,3,4,5,6\n", (), "--user"),
+        ("user,item,rating\n,x,3\n,y,4\n", (), "'user' is empty"),
         ("user,item\n1,2\n2,3\n", (), "--rating"),
         ("user,item,rating\n1,2,good\n2,3,bad\n", (), "holds no numbers"),
         ("user,item,rating\n1,2,3\n", ("--user", "item", "--item", "2"), "different"),

@@ -28,6 +28,7 @@ _FEWEST_DISGUISED, _FLAWLESS = 10, 0.9  # Without padding, this share must hit e
 _BARS = (ODD, 2 * ODD, 4 * ODD)  # A small group stands out only among the very oddest users.
 _LONE_ODDS = 7.0  # Log odds against chance that a lone target must beat: a thousand to one.
 _NEARLY_UNANIMOUS = 0.85  # For a lone target, whose honest raters cannot all be told apart.
+_BENEFIT = 5  # A lone target is judged as if this many more raters agreed with the group.
 _MOST_ROUNDS = 6
 _MOST_KINSHIP = 0.35  # Ratings of the parts of a series correlate by more than this.
 _SEEDS = 100  # Pairs of items to grow blocks from, in each direction.
@@ -230,7 +231,9 @@ class _Extremes:
             return None
         users = padding.padded_among(raters[hit], self.per_user)
         items = np.flatnonzero(self._votes(users) >= max(_SUPPORT * len(users), 1))
-        if seed not in items:
+        # An item that hardly anyone else has rated may simply deserve it.
+        disputed = self.total_gap[seed] >= _PUSHED * (len(raters) - len(users) + _BENEFIT)
+        if seed not in items or not disputed:
             return None
         on_target = np.flatnonzero(self._hits(items) >= _QUORUM * len(items))
         users = padding.padded_among(on_target, self.per_user)

@@ -3,6 +3,8 @@
 People favour popular items, or those of their own niche. Padding is drawn at random.
 """
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -34,9 +36,13 @@ class Padding:
     def is_scattered(self, users: np.ndarray) -> bool:
         """Whether these users clearly have fewer items in common than others; fans have more."""
         shared, pairs = _overlap(self.middling[users])
-        usual, all_pairs = _overlap(self.middling)
-        expected = _SCATTERED * pairs * usual / max(all_pairs, 1)
+        expected = _SCATTERED * pairs * self._usual_overlap
         return shared < expected - _SURE * np.sqrt(expected)
+
+    @cached_property
+    def _usual_overlap(self) -> float:
+        shared, pairs = _overlap(self.middling)
+        return shared / max(pairs, 1)
 
     def padded_among(self, users: np.ndarray, activity: np.ndarray) -> np.ndarray:
         """Those of a mix of honest and fake `users` who are more likely fake, in order.

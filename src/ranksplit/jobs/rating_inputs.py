@@ -41,6 +41,12 @@ def read_ratings(source: PathLike, reading: ReadOptions, chosen: dict[str, str |
             "the columns with --user, --item and --rating."
         )
     rows = _rows(table, columns)
+    for role, ids in (("user", rows.users), ("item", rows.items)):
+        if not ids.count():
+            raise InputError(
+                f"{table.path}: the {role}s' column {columns[role].name!r} is empty; name another "
+                f"with --{role}."
+            )
     named = (rows.users.is_not_null() & rows.items.is_not_null()).to_numpy()
     if not (full := named & ~np.isnan(rows.ratings)).any():
         raise InputError(f"{table.path} has no row with a user, an item and a rating.")
@@ -66,7 +72,7 @@ def read_pairs(path: PathLike, reading: ReadOptions, given: Rows) -> Rows:
         role: name if same and table.find(name) else None for role, name in given.columns.items()
     }
     columns = _find_columns(table, chosen, needed=2)
-    rows = _rows(table, columns)
+    rows = _rows(table, columns, given)
     for role, ids in (("user", rows.users), ("item", rows.items)):
         if ids.has_nulls():
             place = table.place(ids.is_null().arg_true()[0], columns[role])
@@ -105,22 +111,32 @@ def _is_index(table: Table, column: Column) -> bool:
     return column.kind == "number" and all(column is not other for other in table.measures())
 
 
-def _rows(table: Table, columns: dict[str, Column]) -> Rows:
+def _rows(table: Table, columns: dict[str, Column], given: Rows | None = None) -> Rows:
     rated = "rating" in columns
     ratings = columns["rating"].numbers.to_numpy() if rated else np.full(len(table), np.nan)
     names = {role: column.name for role, column in columns.items()}
-    return Rows(
-        _ids(columns["user"]), _ids(columns["item"]), ratings, names, table.dialect, table.notes
-    )
+    users = _ids(columns["user"], given.users if given else None)
+    items = _ids(columns["item"], given.items if given else None)
+    return Rows(users, items, ratings, names, table.dialect, table.notes)
 
 
-def _ids(column: Column) -> pl.Series:
-    """Whole numbers if that changes no spelling, so that "7" and "007" stay apart; else text."""
+def _ids(column: Column, known: pl.Series | None) -> pl.Series:
+    """Whole numbers if that changes no spelling, so that "7" and "007" stay apart; else text.
+
+    "7.0", as a column of floats is saved, is 7 if all ids are whole, or all the `known` ones.
+    """
     cells = column.cells if column.cells.dtype.is_integer() else column.cells.cast(pl.String)
     spellings = cells.unique()
-    text = replace(column, cells=spellings).text.str.replace_all("\xa0", " ", literal=True)
-    numbers = text.cast(pl.Int64, strict=False)
-    ids = numbers if numbers.cast(pl.String).equals(text) else text
-    if text.equals(spellings.cast(pl.String)):
+    written = spellings.cast(pl.String)
+    text = replace(column, cells=written.str.replace_many({"\xa0": " ", "\0": ""})).text
+    short = text.str.replace(r"^(-?[0-9]+)[.,]0$", "$1")
+    numbers = short.cast(pl.Int64, strict=False)
+    if known is not None and not known.dtype.is_integer():
+        ids = text
+    elif numbers.cast(pl.String).equals(short):
+        ids = numbers
+    else:
+        ids = text if known is None else short
+    if ids.cast(pl.String).equals(written):
         return cells.cast(ids.dtype)
     return cells.replace_strict(spellings, ids)
