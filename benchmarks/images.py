@@ -109,14 +109,13 @@ def _photos(handheld: bool) -> Iterator[Row]:
         holding = best_time(lambda: peak_memory(_HOLD.format(str(source), str(copies))), most=1)
     what = f"20 {'handheld' if handheld else 'tripod'} JPEGs of 12 megapixels"
     yield Row(f"{what}: peak memory", f"{peaks[0] / 1e9:.2f} GB", "under 4 GB", peaks[0] < 4e9)
-    for against, time, peer, target in (
-        ("Pillow reading and writing them one by one", ours, plain, True),
-        ("Pillow doing that on every core", ours, threaded, False),
-        ("a script that reads all, then writes all (both new processes)", fresh, holding, True),
+    for against, time, peer in (
+        ("Pillow reading and writing them one by one", ours, plain),
+        ("Pillow doing that on every core", ours, threaded),
+        ("a script that reads all, then writes all (both new processes)", fresh, holding),
     ):
         figure = f"{time / peer:.2f}x ({time:.1f} s against {peer:.1f} s)"
-        met = time <= 2 * peer if target else None
-        yield Row(f"{what}: time over {against}", figure, "2x" * target, met)
+        yield Row(f"{what}: time over {against}", figure, "2x", time <= 2 * peer)
 
 
 SUITES = {

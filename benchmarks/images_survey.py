@@ -1,6 +1,7 @@
 """`restore` and `ranksplit images` on many shapes, beside a peer and the machine's floor.
 
-The peer is pyrpca with a picture to a row. The plain median repairs nothing under changing light
+The peer is pyrpca, on one BLAS thread or on all, whichever is faster.
+The plain median repairs nothing under changing light
 and finds no mask, so it is shown for reference only. The floor is the bytes of the stack, read
 once and written once.
 """
@@ -9,7 +10,7 @@ import contextlib
 import functools
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from scipy import ndimage
 
 import ranksplit as rs
 from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor
+from ranksplit.support.threads import single_threaded_blas
 
 STACKS = {
     "tiny, grey": ((6, 40, 56), np.uint8),
@@ -26,8 +28,8 @@ STACKS = {
     "many small, colour, float64": ((70, 48, 48, 3), np.float64),
     "middling, grey, float32": ((12, 300, 400), np.float32),
     "middling, colour, Fortran order": ((9, 240, 320, 3), np.uint8),
-    "few large, grey, 16 bits": ((5, 900, 1300), np.uint16),
-    "few large, colour": ((7, 600, 800, 3), np.uint8),
+    "few large, grey, 16 bits": ((5, 700, 1000), np.uint16),
+    "few large, colour": ((7, 540, 720, 3), np.uint8),
 }
 _FIRST_CALL = """
 import numpy as np, ranksplit as rs
@@ -37,6 +39,14 @@ stack = np.array([np.roll(scene, 2 * i, 1) for i in range(6)]).clip(0, 255).asty
 stack[2, 100:200, 100:200] = 255
 assert rs.restore(stack).motions.any()
 """
+
+
+def at_its_best(peer: Callable[..., object], *arguments: object) -> float:
+    """A peer's time on all BLAS threads or on one: NumPy's and SciPy's pools can fight."""
+    call = functools.partial(peer, *arguments)
+    with single_threaded_blas():
+        alone = best_time(call, budget=0.3)
+    return min(alone, best_time(call, budget=0.3))
 
 
 def _stack(shape: tuple[int, ...]) -> np.ndarray:
@@ -73,10 +83,11 @@ def restoring(_: Path) -> Iterator[Row]:
     for name, (shape, dtype) in STACKS.items():
         stack = _stack(shape).astype(dtype, order="F" if "Fortran" in name else "C")
         rs.restore(stack)
-        mine, peer, median = (
-            best_time(functools.partial(call, stack), budget=0.4)
-            for call in (rs.restore, _pyrpca, functools.partial(np.median, axis=0))
+        mine, peer = (
+            best_time(functools.partial(rs.restore, stack), budget=0.4),
+            at_its_best(_pyrpca, stack),
         )
+        median = best_time(functools.partial(np.median, stack, axis=0), budget=0.1)
         what = f"`restore`: {name}, {' x '.join(map(str, shape))}"
         row = beside_peer(what, mine, "pyrpca", peer, floor(2 * stack.nbytes))
         yield replace(row, measured=f"{row.measured}; the median takes {median * 1e3:,.1f} ms")
@@ -88,7 +99,7 @@ def command(_: Path) -> Iterator[Row]:
     for shape, suffix in (
         ((8, 100, 140), "png"),
         ((120, 64, 64), "png"),
-        ((6, 600, 800, 3), "jpg"),
+        ((6, 600, 720, 3), "jpg"),
     ):
         with tempfile.TemporaryDirectory() as scratch:
             source, stack = Path(scratch, "in"), _stack(shape).astype(np.uint8)
@@ -99,7 +110,7 @@ def command(_: Path) -> Iterator[Row]:
             with contextlib.redirect_stdout(io.StringIO()):
                 run(words)
                 mine = best_time(functools.partial(run, words), budget=0.5)
-            peer = best_time(functools.partial(_script, source, Path(scratch)), budget=0.5)
+            peer = at_its_best(_script, source, Path(scratch))
         what = f"`ranksplit images`: {' x '.join(map(str, shape))} as {suffix.upper()}"
         yield beside_peer(what, mine, "Pillow and pyrpca", peer, floor(2 * stack.nbytes))
 

@@ -6,6 +6,7 @@ from scipy import ndimage
 import ranksplit as rs
 from ranksplit.imaging import consensus, detail, group, restoration
 from ranksplit.imaging.geometry import Motion
+from ranksplit.imaging.pixels import box_mean, reduce
 from ranksplit.imaging.warping import resample, warp
 
 
@@ -157,7 +158,8 @@ def test_low_rank_removes_noise_as_well(route):
     assert rms(rs.restore(spoil(noisy)[0], low_rank=True).images, clean) < 4
 
 
-def test_the_result_is_the_same_for_any_threads_and_in_place(route):
+def test_the_result_is_the_same_for_any_threads_and_in_place(route, monkeypatch):
+    monkeypatch.setattr(restoration, "_THREADED", 0)
     damaged, _ = spoil(shots(6, (64, 80, 3), shake=2)[0])
     steps = []
     one = rs.restore(damaged, n_jobs=1, callback=lambda *step: steps.append(step))
@@ -219,3 +221,21 @@ def test_resampling_a_box_agrees_with_the_whole_warp(box, motion):
     picture = texture(0, (64, 80, 1)).astype(np.float32)
     part = resample(picture, motion, picture.shape, box)
     assert part == pytest.approx(warp(picture, motion, cubic=True)[box], abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (3, 17, 40)])
+@pytest.mark.parametrize("side", [3, 7])
+def test_box_means_agree_with_scipy(shape, side):
+    values = np.random.default_rng(0).random(shape)
+    expected = ndimage.uniform_filter(values, side, mode="nearest", axes=(-2, -1))
+    assert box_mean(values, side) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">u2", "f8", "?"])
+@pytest.mark.parametrize("factor", [2, 5])
+def test_reducing_takes_the_means_of_blocks(dtype, factor, monkeypatch):
+    monkeypatch.setattr("ranksplit.imaging.pixels._BAND", 300)
+    picture = np.random.default_rng(0).integers(0, 9, (23, 31, 4)).astype(dtype)[..., :3]
+    height, width = 23 // factor, 31 // factor
+    blocks = picture[: height * factor, : width * factor].reshape(height, factor, width, factor, 3)
+    assert reduce(picture, factor) == pytest.approx(np.moveaxis(blocks.mean(axis=(1, 3)), 2, 0))

@@ -66,7 +66,7 @@ def box_mean(values: np.ndarray, side: int) -> np.ndarray:
 @jit
 def _box_mean(planes: np.ndarray, side: int, line: np.ndarray, means: np.ndarray) -> None:
     height, width, half = planes.shape[1], planes.shape[2], side // 2
-    inset, share = np.uint64(half), np.float32(1 / side**2)
+    inset, share = np.uint64(half), np.float32(1 / (side * side))
     for plane in range(len(planes)):
         for y in range(height):
             for x in range(width):
@@ -120,7 +120,7 @@ def _block_means(
     rows: np.ndarray, factor: int, line: np.ndarray, sums: np.ndarray, top: int, out: np.ndarray
 ) -> None:
     """Summing at every column and keeping one in `factor` vectorises; short sums would not."""
-    channels, share = len(out), np.float32(1 / factor**2)
+    channels, share = len(out), np.float32(1 / (factor * factor))
     for y in range(len(rows) // factor):
         for x in range(len(line)):
             line[x] = sums[x] = 0

@@ -11,8 +11,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ranksplit.imaging.geometry import Motion, outside  # noqa: F401
-from ranksplit.imaging.warping import warp  # noqa: F401
+from ranksplit.imaging.geometry import Motion
 from ranksplit.support.errors import InputError
 from ranksplit.support.jit import jit
 
@@ -207,7 +206,7 @@ def _compare(
                 along += value * planes[k, 0, at]
                 pull_y += value * planes[k, 1, at]
                 pull_x += value * planes[k, 2, at]
-        spread = squares - total * total / _SIDE**2
+        spread = squares - total * total / (_SIDE * _SIDE)
         if along > 0 and spread > 0:
             fits[k, 0] = max(1 - along * along / spread, 0.0)
             fits[k, 1], fits[k, 2] = -pull_y / along, -pull_x / along
@@ -244,7 +243,7 @@ def _refine(
         typical = len(places) / typical
         yy = yx = xx = ya = xa = aa = by = bx = ba = signal = scatter = 0.0
         for k in range(len(places)):
-            weight = (1 - fits[k, 0]) / (fits[k, 0] + typical) ** 2
+            weight = (1 - fits[k, 0]) / (fits[k, 0] + typical) / (fits[k, 0] + typical)
             hyy, hyx, hxx = weight * places[k, 4], weight * places[k, 5], weight * places[k, 6]
             py, px = weight * fits[k, 1], weight * fits[k, 2]
             ty, tx = -places[k, 3] * rotation, places[k, 2] * rotation
@@ -253,7 +252,8 @@ def _refine(
             ya, xa, aa, ba = ya + ky, xa + kx, aa + ky * ty + kx * tx, ba + py * ty + px * tx
             my, mx = pose[0] + pose[2] * ty, pose[1] + pose[2] * tx
             signal += hyy * my * my + 2 * hyx * my * mx + hxx * mx * mx
-            scatter += (py * my + px * mx) ** 2
+            pull = py * my + px * mx
+            scatter += pull * pull
         wald = signal * signal / (scatter + 1e-30)
         # A little damping leaves alone what the picture cannot show, such as motion along stripes.
         damping = 2e-3 * (yy + xx) + 1e-30

@@ -16,9 +16,10 @@ from ranksplit.imaging.inputs import as_frame, as_masks, as_pictures
 from ranksplit.imaging.pixels import split_alpha
 from ranksplit.support.errors import InputError
 from ranksplit.support.memory import require_memory
-from ranksplit.support.threads import Workers
+from ranksplit.support.threads import Workers, worker_count
 
 _GROUP = 96  # Pictures fitted together. More add little, and cost grows with the square.
+_THREADED = 25_000  # Pixels a picture. On fewer, threads only wait for each other.
 
 Callback = Callable[[str, int, int], None]
 
@@ -131,7 +132,8 @@ def restore(
         frame.apply(split_alpha(images[i])[0])
         return np.count_nonzero(damage[i]) / damage[i].size
 
-    with Workers(n_jobs) as workers:
+    threads = worker_count(n_jobs)
+    with Workers(threads if shape[0] * shape[1] >= _THREADED else 1) as workers:
         for group in (group.tolist() for group in groups):
             frames = workers.map(lambda i: as_frame(pictures[i], damage[i], known[i]), group)
             scene = split_alpha(np.empty_like(composite) if levels else composite)[0]
