@@ -133,6 +133,8 @@ def test_memory_does_not_grow_with_length(monkeypatch):
 
 def test_choices_and_still(two_objects):
     separator = Separator()
+    with pytest.raises(InputError, match="at least one frame"):
+        separator.choices()
     list(separator.run(map(from_image, two_objects[0])))
     choices = json.loads(json.dumps(separator.choices()))
     assert (choices["rank"], choices["reduction"], choices["scene_cuts"]) == (1, 2, [])

@@ -44,7 +44,8 @@ class Evidence(NamedTuple):
     change: np.ndarray  # A score that includes faint fringes.
     outline: np.ndarray  # A score that leaves them out.
     strength: np.ndarray  # Zero unless the cell is well beyond the threshold.
-    contrast: np.ndarray  # The largest distance in colour nearby.
+    distance: np.ndarray  # In colour, averaged over the nearest cells.
+    contrast: np.ndarray  # The largest such distance nearby.
     links: np.ndarray  # For `Grid.spread`.
     measures: np.ndarray  # The five measures, in grey levels.
     noise: np.ndarray  # Their usual sizes.
@@ -78,8 +79,7 @@ class Noise:
         """Compare a frame with its background, whose slopes across and down are given."""
         grid = self.grid
         fine, measures = np.empty((2, 5, grid.cells), np.float32)
-        links, scores = grid.planes(2), np.empty((3, grid.cells), np.float32)
-        scores[0] = 0
+        links, (change, outline, strength) = grid.planes(2), np.empty_like(x)
         _differences(x, background, grid.blur(x[0]), grid.blur(background[0]), fine)
         for offset, out in zip((1, grid.width), links, strict=True):
             _links(x, background, offset, self.vividness, out)
@@ -87,11 +87,12 @@ class Noise:
         contrast, measures[4] = grid.widen(near[4], 2), near[3]
         _sizes(fine, measures[:2])
         _sizes(grid.blur(near[:3], 2), measures[2:4])
+        change[:] = 0
         _scores(
-            measures, self.pooled, background[0], slopes, self.threshold, self.vividness, scores[0]
+            measures, self.pooled, background[0], slopes, self.threshold, self.vividness, change
         )
-        _bound(fine[4], self.pooled[0], contrast, scores[0], scores[1], scores[2])
-        return Evidence(scores[0], scores[1], scores[2], contrast, links, measures, self.pooled)
+        _bound(fine[4], self.pooled[0], contrast, change, outline, strength)
+        return Evidence(change, outline, strength, near[4], contrast, links, measures, self.pooled)
 
     def learn(self, evidence: Evidence, free: np.ndarray, frames: int) -> None:
         """Learn from the cells where `free` is one: a plain mean at first, then a running one."""

@@ -6,8 +6,7 @@ frame, and that of a ghost is in the background.
 
 import numpy as np
 
-from ranksplit.support.jit import jit
-from ranksplit.video.evidence import CHROMA, Noise
+from ranksplit.video.evidence import CHROMA, Evidence
 from ranksplit.video.grid import Grid
 from ranksplit.video.regions import Regions
 
@@ -33,15 +32,11 @@ class Stillness:
         self.resting = self.restless = np.zeros(grid.cells, bool)
 
     def update(
-        self, x: np.ndarray, background: np.ndarray, changed: np.ndarray, noise: Noise
+        self, x: np.ndarray, changed: np.ndarray, seen: Evidence, vividness: np.float32
     ) -> None:
         """Check a frame."""
-        grid = self.grid
-        distances = np.empty((2, grid.cells), np.float32)
-        _distances(x, self._last, distances[0])
-        _distances(x, background, distances[1])
-        moved, contrast = grid.blur(distances)
-        allowed = np.maximum(contrast / 4, 2 * noise.pooled[0] + 3 * noise.vividness)
+        moved, contrast = self.grid.blur(_distances(x, self._last)), seen.distance
+        allowed = np.maximum(contrast / 4, 2 * seen.noise[0] + 3 * vividness)
         self.checks += 1
         self.checks *= (moved < allowed) & changed
         flickers, flickering = self._flickers, moved > _FLICKER * contrast
@@ -73,9 +68,7 @@ def ghosts(
     edge, step = at[which], steps[side, 0]
     # Cells on the outline are mixtures, so compare one further in with one further out.
     inner, outer = np.where(resting[edge - step], edge - step, edge), edge + 2 * step
-    outlines = np.empty((2, len(edge)), np.float32)
-    for picture, out in zip((x, background), outlines, strict=True):
-        _distances(picture.take(inner, 1), picture.take(outer, 1), out)
+    outlines = np.array([_distances(p.take(inner, 1), p.take(outer, 1)) for p in (x, background)])
     owner, clear = regions.at(edge), ~changed[outer]
     weight = clear / (outlines.sum(axis=0) + 4)
     age = (checks[edge] + _GRACE) / (settled[edge] + _GRACE)
@@ -87,8 +80,6 @@ def ghosts(
     return gone & (free >= _LEAST_OUTLINE) & (free > _OPEN * sides)
 
 
-@jit
-def _distances(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        y, u, v = a[0, i] - b[0, i], a[1, i] - b[1, i], a[2, i] - b[2, i]
-        out[i] = np.sqrt(y * y + CHROMA * CHROMA * (u * u + v * v))
+def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    squares = np.square(a - b)
+    return np.sqrt(squares[0] + CHROMA * CHROMA * (squares[1] + squares[2]))

@@ -8,7 +8,7 @@ recursive least squares step of OR-PCA (Feng, Xu and Yan, 2013).
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dsysv  # Without the overhead of numpy.linalg.solve.
 
 from ranksplit.support.jit import jit
 from ranksplit.video.grid import Grid
@@ -114,7 +114,7 @@ class LowRank:
         amounts = fit.amounts[4 : 4 + self.learned]
         self._energy = _BASIS_MEMORY * self._energy + np.outer(amounts, amounts)
         if self.learned:
-            steps = dposv(self._energy + np.eye(self.learned), amounts)[1].astype(np.float32)
+            steps = dsysv(self._energy + np.eye(self.learned), amounts)[2].astype(np.float32)
             for k in range(self.learned):
                 _add(residual.reshape(1, -1), steps[k : k + 1], self.basis[k].reshape(-1))
         self.settled += free
@@ -147,7 +147,7 @@ def _regress(
     step = amounts
     for _ in range(3):
         scale = _normal_equations(design, weights, ridge, scale, amounts, step, trusted, normal)
-        step = dposv(normal[:-1, :-1], normal[-1, :-1], lower=True)[1]
+        step = dsysv(normal[:-1, :-1], normal[-1, :-1], lower=True)[2]
         amounts += step
     return scale
 

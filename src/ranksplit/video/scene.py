@@ -82,7 +82,7 @@ class Scene:
             # Strong cells count too, or the last specks of a ghost would stay.
             changed = detector.changed | (evidence.strength > 0)
             if resting is None:
-                self._stillness.update(x, background, changed, self._noise)
+                self._stillness.update(compared, changed, evidence, self._noise.vividness)
                 resting = self._stillness.resting
             if not (self._frames + 1) % every:
                 renewed = self._stale(x, background, score, changed, resting)

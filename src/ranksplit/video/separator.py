@@ -82,6 +82,8 @@ class Separator:
 
     def choices(self) -> dict[str, Any]:
         """Every automatic choice of a finished run, as plain JSON values."""
+        if self._still is None:
+            raise InputError("Nothing has been chosen yet: separate at least one frame first.")
         model, settings, grid = self._model, self.settings, self._model.grid
         if isinstance(model, Live):
             fitted = {"method": "online", "rank": 1 + model.learned}
