@@ -19,6 +19,7 @@ from video_job.clip_tools import (
 )
 
 from ranksplit.io.video_reader import VideoFile
+from ranksplit.jobs.video_input import Clip
 from ranksplit.metrics import f_measure
 
 MOTION_JPEG = {"codec": "mjpeg", "layout": "yuvj420p", "options": {"qmin": "1", "qmax": "1"}}
@@ -209,6 +210,16 @@ def test_a_folder_is_read_in_natural_order(tmp_path):
     output = separate(folder, "--write", "all", "--fps", "10")
     check(output, frames, masks)
     assert decoded(output / "background.mp4")[-1].time == pytest.approx(2.3)
+
+
+@pytest.mark.parametrize(
+    "name", [lambda k: f"t{k / 4}s", lambda k: f"{k / 8:g}", "take1.{}".format]
+)
+def test_frames_named_by_seconds_or_by_a_count_after_a_dot_keep_their_order(tmp_path, name):
+    for k in range(13):
+        Image.new("L", (8, 8), 20 * k).save(tmp_path / f"{name(k)}.png")
+    levels = [int(frame.y[0, 0]) for _, frame in Clip(tmp_path).read()]
+    assert levels == sorted(set(levels))
 
 
 @pytest.mark.parametrize("scale", [np.uint16(16), np.uint16(256), np.float32(1 / 256)])

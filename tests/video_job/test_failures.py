@@ -40,10 +40,14 @@ def test_sources_with_nothing_to_separate(fails, clip):
         sound.setparams((1, 2, 8000, 0, "NONE", ""))
         sound.writeframes(bytes(8000))
     Image.new("RGB", (32, 32)).save("photo.jpg")
+    Image.new("L", (32, 32)).save(
+        "stack.TIF", append_images=[Image.new("L", (32, 32))] * 3, save_all=True
+    )
     Path("empty").mkdir()
     Path("no index.mp4").write_bytes(clip.read_bytes()[:3000])
     assert "holds no video" in fails("sound.wav")
     assert "fewer than two frames" in fails("photo.jpg")
+    assert "pages as a folder" in fails("stack.TIF")
     assert "holds no images" in fails("empty")
     assert "does not exist" in fails("missing.mp4")
     assert "cannot be read as a video" in fails("no index.mp4")

@@ -1,5 +1,6 @@
 """Reads a folder of images as a video."""
 
+import re
 from collections.abc import Generator
 from fractions import Fraction
 from pathlib import Path
@@ -16,7 +17,7 @@ class FrameFolder:
 
     def __init__(self, path: Path, rate: Fraction) -> None:
         self.notes: list[str] = []
-        self._files, _ = list_images(path)
+        self._files = _by_seconds(list_images(path)[0])
         if not self._files:
             raise InputError(
                 f"{path} holds no images ({', '.join(FORMATS)}); give a folder of frames or a "
@@ -60,6 +61,18 @@ class FrameFolder:
                 f"{self.form.width} x {self.form.height}; all frames must have one size."
             )
         return pixels
+
+
+def _by_seconds(files: list[Path]) -> list[Path]:
+    """Names that end in decimals, such as t0.25 and t0.5, go by value; others keep their order.
+
+    A counter after a dot is no decimal, and gives itself away on reaching 10, as in take1.10.
+    """
+    names = [re.fullmatch(r"(\D*)(\d+(?:\.(?:0|\d*[1-9]))?)(\D*)", file.stem) for file in files]
+    values = [Fraction(name[2]) for name in names if name]
+    if len(values) < len(files) or len({name.group(1, 3) for name in names if name}) > 1:
+        return files
+    return [file for _, file in sorted(zip(values, files, strict=True))]
 
 
 def white_level(pixels: np.ndarray) -> float:

@@ -67,7 +67,10 @@ class VideoFile:
         with self._open() as (container, stream):
             first = next(_Decoder(stream).frames(_packets(container, stream)), None)
             if first is None:
-                raise InputError(f"No frame of {path} can be decoded; the file is damaged.")
+                raise InputError(
+                    f"No frame of {path} can be decoded: it is damaged, or in a coding that FFmpeg "
+                    "lacks. Save it again as MP4, or as a folder of frames."
+                )
             self._origin = first.best_effort_timestamp or 0
             self._sideways, self._steps = _orientation(first)
             self.form = _format(stream, first, self._sideways)

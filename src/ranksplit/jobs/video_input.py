@@ -66,7 +66,9 @@ class Clip:
             first = list(itertools.islice(frames, 2))
             if len(first) < 2:
                 advice = "; a background needs a video or a folder of frames"
-                if self._start:
+                if self.path.suffix.lower() in (".tif", ".tiff"):
+                    advice = " that FFmpeg reads; save a TIFF's pages as a folder of frames"
+                elif self._start:
                     advice = f" from frame {self._start} on; start earlier"
                 raise InputError(f"{self.path} has fewer than two frames{advice}.")
             for stamp, planes in itertools.chain(first, frames):
