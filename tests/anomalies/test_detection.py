@@ -4,6 +4,7 @@ from anomalies.planted_tables import flagged, planted_table
 
 import ranksplit as rs
 from ranksplit.anomalies import blocks
+from ranksplit.anomalies.axes import principal_axes
 from ranksplit.anomalies.subspace import Subspace
 
 both_orders = pytest.mark.parametrize("ordered", [False, True])
@@ -73,6 +74,33 @@ def test_a_drift_is_blamed_on_one_of_two_twins():
     found = rs.find_anomalies(X, ordered=True)
     assert found.flags[510:600, 7].all()
     assert not found.flags[:, :7].any()
+
+
+def test_spikes_that_fall_close_together_are_no_drift():
+    _, X = planted_table(3000, 20)
+    bad = np.zeros(X.shape, bool)
+    for column, start in enumerate(range(100, 2900, 140)):
+        bad[start + np.array([0, 2, 4]), column] = True
+    found = rs.find_anomalies(X + 3 * bad, ordered=True)
+    assert found.flags[bad].mean() > 0.95
+    assert found.flags[~bad].sum() < 10
+
+
+def test_changing_the_input_later_leaves_the_result_alone():
+    _, X = planted_table()
+    before, found = X.copy(), rs.find_anomalies(X)
+    X[:] = 0
+    assert np.array_equal(found.cleaned[~found.flags], before[~found.flags])
+
+
+@pytest.mark.parametrize("shape", [(300, 20), (20, 300), (200, 220)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_principal_axes_match_the_svd(shape, dtype):
+    _, X = planted_table(*shape, rank=4)
+    variances, axes = principal_axes(X.astype(dtype), 4)
+    _, sizes, directions = np.linalg.svd(X)
+    assert variances == pytest.approx(sizes[:4] ** 2 / len(X), rel=1e-3)
+    assert np.abs(axes @ directions[:4].T) == pytest.approx(np.eye(4), abs=1e-2)
 
 
 def test_a_sensor_that_is_noisy_throughout_ranks_first():

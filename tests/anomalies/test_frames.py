@@ -73,6 +73,19 @@ def test_a_stray_word_does_not_drop_a_column(log, convert):
     assert np.flatnonzero(changed).tolist() == [50]
 
 
+def test_cleaning_keeps_types_gaps_and_repeated_labels(log):
+    log = log.astype({"b": "float32", "c": "Float64"}).assign(e=(log["e"] * 100).astype(int))
+    log.loc[1003, ["温度", "c"]] = None
+    cleaned = rs.find_anomalies(pl.from_pandas(log)).cleaned
+    assert cleaned.schema == pl.from_pandas(log).schema
+    assert cleaned["温度"].null_count() == 1
+    log = log.rename(columns={"f": "d"}).set_axis([7] * 400)
+    found = rs.find_anomalies(log)
+    assert found.cleaned.dtypes.equals(log.dtypes)
+    kept = ~found.flags.to_numpy().any(axis=1)
+    pd.testing.assert_frame_equal(found.cleaned[kept], log[kept])
+
+
 def test_columns_can_be_chosen(log):
     assert rs.find_anomalies(log, ignore=["d"]).model.columns == ["温度", "b", "c", "e", "f"]
     assert rs.find_anomalies(log, columns=["record_id", "b"]).model.columns == ["record_id", "b"]

@@ -30,8 +30,8 @@ DISCOUNT, LONG = 0.8, 128
 # Brief excursions that fill this share of a column, over several blocks, are its habit. They then
 # count as only this many deviations. The first three block sizes are brief.
 HABIT, FEWEST_HABITS, HABIT_SIZE, BRIEF_LEVELS = 0.02, 5, 2.5, 3
-# Most of a candidate's blocks must reach this share of their mean, or it is a cluster of spikes.
-BACKING = 0.3
+# Half of a candidate's blocks must reach this share of their mean, or it is a cluster of spikes.
+BACKING = 0.4
 # Weaker stretches are not worth locating.
 WEAKEST = 4.0
 # A mean below this share of the column's noise is no fault, however many rows confirm it.
@@ -143,10 +143,10 @@ class Wander(NamedTuple):
 
 
 def _lasting(means: np.ndarray) -> np.ndarray:
-    """Which rows of block means (0 where there is none) owe their sum to most of their blocks."""
+    """Which rows of block means (0 where there is none) owe their sum to half or more of them."""
     count = np.count_nonzero(means, axis=1)
     mean = means.sum(axis=1, keepdims=True) / np.maximum(count, 1)[:, None]
-    return 2 * (means * mean > BACKING * mean**2).sum(axis=1) > count
+    return 2 * (means * mean > BACKING * mean**2).sum(axis=1) >= count
 
 
 def block_means(

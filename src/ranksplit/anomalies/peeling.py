@@ -14,6 +14,8 @@ from ranksplit.support.jit import jit
 # Setting aside a cell with less leverage than this barely changes d, which is then left as it is.
 # That keeps the work on a wide row linear in its length.
 LIGHT = 0.02
+# Outliers that mask each other echo more than their residuals show, so echoes count this much more.
+ECHO_MARGIN = 2.0
 # Rounding can push a vanishing d below zero.
 TINY = 1e-12
 
@@ -102,7 +104,7 @@ def peel(
                 if not given:
                     sway = 1 / max(before[j], TINY) - 1
                     others = max(echo - sway * size[j], 0.0)
-                    least = np.sqrt(limits[j]) + np.sqrt(sway * others)
+                    least = np.sqrt(limits[j]) + ECHO_MARGIN * np.sqrt(sway * others)
                     if p and (allowed <= 0 or gap * gap <= max(least * least, bar) * before[j]):
                         continue
                     echo, allowed = others, allowed - 1
