@@ -78,7 +78,10 @@ class Split:
         np.add(found.expected, self.scaling.centre, out=self.expected[rows], casting="same_kind")
 
     def find_drifts(self, wander: drift.Wander | None = None, brief: bool = True) -> drift.Wander:
-        """Add the drifts to `stretches` and set them aside. Without `wander`, learn it here."""
+        """Add the drifts to `stretches` and set them aside. Without `wander`, learn it here.
+
+        Without `brief`, those of a few dozen rows are not sought.
+        """
         usual = self.subspace.spread.astype(self.residual.dtype)
         ladder = drift.block_means(self.residual, usual, self.scores, self.workers)
         if wander is None:

@@ -70,23 +70,15 @@ def learn(
         X, known = X - seasonal, known - seasonal[sample]
         scaling = Scaling.fit(known, least=scaling.floor * scaling.scale)
 
-    # A drift sways the subspace, so it is sought in the sample first.
-    Z = scaling.apply(known)
-    subspace, split = fit_subspace(Z, np.isnan(Z), scaling.floor, rank, workers), None
-    if ordered:
-        trial = Split(known, scaling, subspace, [], workers)
-        wander = trial.find_drifts(brief=len(known) == len(X))
-        if sure := swaying_drifts(trial.stretches):
-            hidden = np.isnan(_trusted(Z, sure, np.arange(len(Z))))
-            subspace = fit_subspace(Z, hidden, scaling.floor, rank, workers, subspace)
-        elif len(known) == len(X) and not stuck:
-            split = trial
-    if split is None:
+    subspace, trial = _fit_factors(known, scaling, ordered, len(known) == len(X), rank, workers)
+    if trial and not stuck:
+        split, wander = trial
+    else:
         split = Split(X, scaling, subspace, stuck, workers)
         wander = split.find_drifts() if ordered else None
     spikes = split.fit_spikes(sample, ordered)
     cells = split.score(spikes, ordered)
-    del split
+    del split, trial
 
     rows = Rows(X, cells.expected, scaling, workers)
     bulk = Bulk.fit(rows, ordered, rng)
@@ -114,13 +106,36 @@ def score(normal: Normal, X: np.ndarray, workers: Workers) -> Scores:
     return _finished(normal, cells, distances, seasonal)
 
 
+def _fit_factors(
+    sample: np.ndarray,
+    scaling: Scaling,
+    ordered: bool,
+    whole: bool,
+    rank: int | None,
+    workers: Workers,
+) -> tuple[Subspace, tuple[Split, Wander] | None]:
+    """The subspace of the sampled rows, fitted again without the drifts that it reveals.
+
+    If the sample is the `whole` table and the first fit stands, its search for drifts comes too.
+    """
+    Z = scaling.apply(sample)
+    subspace = fit_subspace(Z, np.isnan(Z), scaling.floor, rank, workers)
+    if not ordered:
+        return subspace, None
+    split = Split(sample, scaling, subspace, [], workers)
+    wander = split.find_drifts(brief=whole)
+    if sure := swaying_drifts(split.stretches):
+        hidden = np.isnan(_trusted(Z, sure, np.arange(len(Z))))
+        return fit_subspace(Z, hidden, scaling.floor, rank, workers, subspace), None
+    return subspace, (split, wander) if whole else None
+
+
 def _trusted(X: np.ndarray, stretches: list[Stretch], rows: np.ndarray) -> np.ndarray:
     """A copy of these rows, which are in order, with NaN in the stretches."""
     values = X[rows]
     for stretch in stretches:
-        values[slice(*np.searchsorted(rows, [stretch.start, stretch.stop])), stretch.column] = (
-            np.nan
-        )
+        first, stop = np.searchsorted(rows, [stretch.start, stretch.stop])
+        values[first:stop, stretch.column] = np.nan
     return values
 
 

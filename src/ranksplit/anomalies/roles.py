@@ -37,11 +37,8 @@ def plainly_measured(names: Sequence[object], head: np.ndarray) -> np.ndarray:
 
 def _names_time(name: object) -> bool:
     parts = words(name)
-    return (
-        "".join(parts) in STAMPS
-        or bool({parts[0], parts[-1]} & TIMES)
-        or str(name).lower() in CALENDAR
-    )
+    stamp = "".join(parts) in STAMPS
+    return stamp or bool({parts[0], parts[-1]} & TIMES) or str(name).lower() in CALENDAR
 
 
 def number_role(name: object, values: np.ndarray) -> str:
