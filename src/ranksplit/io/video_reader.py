@@ -26,7 +26,7 @@ from ranksplit.io.video_frames import (
 )
 from ranksplit.support.errors import InputError
 
-# Tags need not be UTF-8. PyAV 18, the last for Python 3.11, has to be told; later ones know.
+# Tags need not be UTF-8. PyAV 18 has to be told; later ones know.
 _ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 )
@@ -284,15 +284,20 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, tuple[int, int]]:
     return sideways, (-1 if down < 0 else 1, -1 if across < 0 else 1)
 
 
+def _fraction(ratio: Any) -> Fraction:
+    """PyAV's own ratios overflow at 32 bits, and cannot be rounded."""
+    return Fraction(ratio.numerator, ratio.denominator)
+
+
 def _format(stream: av.VideoStream, frame: av.VideoFrame, sideways: bool) -> Format:
-    rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
-    aspect = stream.sample_aspect_ratio or Fraction(1)
+    rate = _fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+    aspect = _fraction(stream.sample_aspect_ratio or 1)
     is_yuv = not (frame.format.is_rgb or frame.format.has_palette or frame.colorspace == RGB_MATRIX)
     return Format(
         width=frame.height if sideways else frame.width,
         height=frame.width if sideways else frame.height,
         rate=rate,
-        time_base=max(stream.time_base or _FINEST_TICK, _FINEST_TICK),
+        time_base=max(_fraction(stream.time_base or 0), _FINEST_TICK),
         pixel_aspect=1 / aspect if sideways else aspect,
         full_range=is_yuv and frame.color_range == ColorRange.JPEG,
         matrix=frame.colorspace if is_yuv else BT601,
