@@ -17,7 +17,6 @@ from ranksplit.video.regions import Regions
 _DEPTHS = 20  # Steps of darkening, from twice as bright to a sixth as bright.
 _TINTS = (np.float32(3), np.float32(7))  # Grey levels of chroma that part three kinds of tint.
 _MEMORY = 0.995  # Votes last for about 200 frames with objects in them.
-_YOUNG, _VOTE_EVERY = 32, 4  # After so many such frames, the next ones mostly repeat each other.
 # In colour footage, an untinted darkening of up to a third starts as a shadow.
 _PRIOR, _PRIOR_VOTES = 0.4 * np.isin(np.arange(3 * _DEPTHS), range(5, 9)), 20.0
 _COLOURFUL = 2  # Footage whose U and V never stray further than this is grey.
@@ -44,7 +43,7 @@ class Shadows:
 
     def __init__(self, grid: Grid, grey: bool) -> None:
         self.grid, self._grey, self._colour = grid, grey, False
-        self._votes, self._frames = np.zeros((2, 3 * _DEPTHS)), 0
+        self._votes = np.zeros((2, 3 * _DEPTHS))
 
     def agreement(self, x: np.ndarray, background: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` with each cell's weighted agreement, and the weight: how textured it is."""
@@ -64,27 +63,21 @@ class Shadows:
 
         `resting` cells have no vote, or one chance likeness would be counted frame after frame.
         """
-        kinds = np.empty(self.grid.cells, np.uint8)
+        grid = self.grid
+        kinds = np.empty(grid.cells, np.uint8)
         _kinds(x, background, kinds)
-        self._frames += 1
-        every = 1 if self._frames <= _YOUNG else _VOTE_EVERY
-        if not self._frames % every:
-            inner = np.flatnonzero(~(self.grid.widen(~changed, 2) | resting))
-            self._colour |= not self._grey and bool(np.abs(x[1:]).max() > _COLOURFUL)
-            self._vote(kinds[inner], agreement.take(inner, axis=1), every)
-        _limit(self._limits, kinds, seen.measures[4], x[0], score)
+        inner = np.flatnonzero(~grid.widen(~changed, 2) & ~resting)
+        self._votes *= _MEMORY
+        for votes, plane in zip(self._votes, agreement, strict=True):
+            votes += np.bincount(kinds[inner], plane[inner], len(votes))
+        self._colour = self._colour or (not self._grey and bool(np.abs(x[1:]).max() > _COLOURFUL))
+        prior = self._colour * _PRIOR * _PRIOR_VOTES
+        shares = (self._votes[0] + prior) / (self._votes[1] + _PRIOR_VOTES)
+        limits = np.maximum(_STEEPNESS * (1 - shares / _SHADOW), _LEAST).astype(np.float32)
+        _limit(limits, kinds, seen.measures[4], x[0], score)
         if self._colour:  # Without colour, a faint object would pass for shade.
             smooth = seen.measures[4] < np.minimum(_SMOOTH * seen.noise[4], _ROUGHEST)
             score[self._fading(changed & smooth & (kinds < _DEEPEST), changed)] = _LEAST
-
-    def _vote(self, kinds: np.ndarray, agreement: np.ndarray, frames: int) -> None:
-        """Count these cells as for so many frames, and set the most that each kind may score."""
-        self._votes *= _MEMORY**frames
-        for votes, plane in zip(self._votes, agreement, strict=True):
-            votes += frames * np.bincount(kinds, plane, len(votes))
-        prior = self._colour * _PRIOR * _PRIOR_VOTES
-        shares = (self._votes[0] + prior) / (self._votes[1] + _PRIOR_VOTES)
-        self._limits = np.maximum(_STEEPNESS * (1 - shares / _SHADOW), _LEAST).astype(np.float32)
 
     def _fading(self, shade: np.ndarray, changed: np.ndarray) -> np.ndarray:
         """The parts of `shade` that run into the background along much of their border."""
