@@ -26,7 +26,7 @@ from ranksplit.support.threads import Workers
 # A drift must score this much to be left out of the fit. Leaving out weaker ones would make
 # them look stronger the next time.
 SURE = 5.0
-# The fit sets a drift of this few rows aside by itself, as it does spikes.
+# A drift of this few rows is as good as spikes, which each row sets aside by itself.
 BRIEF = 5
 # A ramp's first cell gets this share of its score, since its start is the least certain part.
 RAMP_START = 0.7
@@ -90,7 +90,7 @@ class Split:
         stale = np.zeros(len(self.X), bool)
 
         def without(column: int, rows: np.ndarray) -> np.ndarray:
-            if not swaying[column]:
+            if not swaying[column] or len(rows) <= BRIEF:
                 return self.residual[rows, column]
             Z, hidden = self._standard(rows)
             values = np.where(hidden[:, column], np.nan, Z[:, column])

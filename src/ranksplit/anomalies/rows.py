@@ -103,27 +103,26 @@ class Bulk(NamedTuple):
             around = mirrored(sample[part] + np.arange(-REACH, REACH + 1)[:, None], len(rows.X))
             return [view[0] for view in _views(rows.standard(around), width)]
 
+        def stretch(part: slice) -> list[np.ndarray]:
+            picked = sample[slice(*np.searchsorted(sample, [part.start, part.stop]))] - part.start
+            return [view[picked] for view in _views(rows.around(part), width)]
+
         if len(rows.X) < REACH * len(sample):
-            whole = rows.standard(mirrored(np.arange(-REACH, len(rows.X) + REACH), len(rows.X)))
-            values, fast, slow = (view[sample] for view in _views(whole, width))
+            parts = rows.workers.map(stretch, row_blocks(*rows.X.shape))
         else:
             parts = rows.workers.map(gather, row_blocks(len(sample), len(width) * REACH))
-            values, fast, slow = (np.concatenate(view) for view in zip(*parts, strict=True))
+        values, fast, slow = (np.concatenate(view) for view in zip(*parts, strict=True))
         floor = rows.scaling.floor / width
         # Running means overlap, so a short, wide table has too few to show how its columns vary.
         scarcity = len(width) / (BULK[2] * min(len(rows.X) / (2 * REACH), len(sample)))
+        ridge = RIDGE_SERIES + max(scarcity - 1.5, 0) / 5
         tasks = [
-            (values, zeros, ones, BULK[0], RIDGE_SERIES),
-            (fast, zeros, _width(fast, floor), BULK[1], RIDGE_SERIES),
-            (
-                slow,
-                *_densest_half(slow, floor / 4),
-                BULK[2],
-                RIDGE_SERIES + max(scarcity - 1.5, 0) / 5,
-            ),
+            lambda: Ellipsoid.fit(slow, *_densest_half(slow, floor / 4), BULK[2], ridge),
+            lambda: Ellipsoid.fit(fast, zeros, _width(fast, floor), BULK[1], RIDGE_SERIES),
+            lambda: Ellipsoid.fit(values, zeros, ones, BULK[0], RIDGE_SERIES),
         ]
-        fits = rows.workers.map(lambda task: Ellipsoid.fit(*task), tasks)
-        return cls(width, fits[0], fits[1], fits[2], None)
+        fits = rows.workers.map(lambda task: task(), tasks)
+        return cls(width, fits[2], fits[1], fits[0], None)
 
     def log_distances(self, rows: "Rows") -> np.ndarray:
         parts = rows.workers.map(lambda part: self._block(rows, part), row_blocks(*rows.X.shape))
@@ -139,11 +138,7 @@ class Bulk(NamedTuple):
 
     def _block(self, rows: "Rows", part: slice) -> np.ndarray:
         if self.fast is not None and self.slow is not None:
-            around = mirrored(np.arange(part.start - REACH, part.stop + REACH), len(rows.X))
-            inside = around[-1] - around[0] == len(around) - 1
-            views = _views(
-                rows.standard(slice(around[0], around[-1] + 1) if inside else around), self.width
-            )
+            views = _views(rows.around(part), self.width)
             shapes = self.level, self.fast, self.slow
             distances = [shape.distances(view) for shape, view in zip(shapes, views, strict=True)]
         else:
@@ -164,6 +159,13 @@ class Rows(NamedTuple):
     expected: np.ndarray
     scaling: Scaling
     workers: Workers
+
+    def around(self, part: slice) -> np.ndarray:
+        """These rows and REACH more on each side, mirrored at the table's ends."""
+        start, stop = part.start - REACH, part.stop + REACH
+        inside = start >= 0 and stop <= len(self.X)
+        rows = slice(start, stop) if inside else mirrored(np.arange(start, stop), len(self.X))
+        return self.standard(rows)
 
     def standard(self, rows: slice | np.ndarray) -> np.ndarray:
         values = self.X[rows]
