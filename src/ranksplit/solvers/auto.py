@@ -19,7 +19,7 @@ from ranksplit.solvers import noise
 from ranksplit.solvers.descent import Descent
 from ranksplit.solvers.outcome import Outcome, conclude
 from ranksplit.solvers.ranks import RankRule
-from ranksplit.solvers.repair import Repairs, repair
+from ranksplit.solvers.repair import Repairer, Repairs
 from ranksplit.solvers.survey import constant_lines, survey
 from ranksplit.solvers.whitening import Whitening
 from ranksplit.support import linalg
@@ -56,10 +56,11 @@ class Decomposer:
     def __init__(self, engine: Engine, settings: Settings, rng: np.random.Generator) -> None:
         if engine.shape[1] == 1 and settings.rank is None:
             settings = replace(settings, rank=1)  # A lone row has nothing to disagree with.
-        self.engine, self.settings, self.rng = engine, settings, rng
+        self.engine, self.settings = engine, settings
         self.facts = survey(engine)
         self.whitening = Whitening(engine, self.facts, settings.variables, settings.precision)
         self.descent = Descent(engine, self.facts, self._rank_cap(), self.whitening.flat_share, rng)
+        self.repairer = Repairer(engine, self.facts, rng)
 
     def steps(self) -> Steps:
         self._restart(_FIRST_WIDTH)
@@ -110,7 +111,7 @@ class Decomposer:
             d.follow(level, GARROTE, _SEARCH_WIDTH)
             moved, lowest = self._moved(), level < 1.3 * _SEARCH_WIDTH * max(d.sigma, floor)
             if floor < d.sigma < checkpoint:
-                checks = 2 if self._repair(last=False).repaired else checks - 1
+                checks = 2 if self._repair(still=False).repaired else checks - 1
                 checkpoint = d.sigma / 10 if checks else 0.0
             if d.sigma < 0.8 * self.reviewed_at and self.ranks.weak_newcomer(floor):
                 self._reweigh()
@@ -136,7 +137,7 @@ class Decomposer:
         """At a standstill, act on any reason to go on."""
         if self.ranks.prune(self._floor()):
             return True
-        doubted, repaired = self._repair(last=True)
+        doubted, repaired = self._repair(still=True)
         # Once most entries fit exactly, only a line that does not can call for other weights.
         reweighed = (doubted > repaired or not self._exact()) and self._reweigh()
         return repaired > 0 or reweighed or self.ranks.look_ahead(self._floor())
@@ -201,16 +202,14 @@ class Decomposer:
             d.look(1)
         return ratio is not None
 
-    def _repair(self, *, last: bool) -> Repairs:
+    def _repair(self, *, still: bool) -> Repairs:
         d = self.descent
         # A line that merely lags, within the threshold, catches up by itself.
         level = max(3 * d.sigma, d.threshold.level, self._exact_level())
         # In a real scene a line of outliers is an object, which a refit would pull into L.
         if d.rank == 0 or self.ranks.textured(self._floor()):
             return Repairs()
-        done = repair(
-            self.engine, self.facts, d.factors, level, d.sums.outliers, self.rng, last=last
-        )
+        done = self.repairer.run(d.factors, level, d.sums.outliers, still=still)
         if done.repaired:
             d.look(1)
         return done

@@ -15,6 +15,7 @@ from ranksplit.sweeps.block import Engine, Factors
 _SHORT = 40  # In rows up to this long, a few unlucky outliers can outvote the rest.
 _MOST_FITS = 80
 _HARMLESS = 0.01  # The share of the rows that may lag while the search goes on.
+_ALIKE = 0.12  # A smaller change in the number of doubted rows is no change.
 
 
 class Repairs(NamedTuple):
@@ -24,42 +25,48 @@ class Repairs(NamedTuple):
     repaired: int = 0
 
 
-def repair(
-    engine: Engine,
-    facts: Survey,
-    factors: Factors,
-    level: float,
-    outliers: float,
-    rng: np.random.Generator,
-    *,
-    last: bool,
-) -> Repairs:
-    """Refit the lines with far more outliers, or far fewer inliers, than most.
+class Repairer:
+    """Refits the lines with far more outliers, or far fewer inliers, than most."""
 
-    A few such rows do the others no harm, so they wait for the `last` call.
-    """
-    m, n = engine.shape
-    share, inliers = outliers / facts.observed, (facts.observed - outliers) / (m * n)
+    def __init__(self, engine: Engine, facts: Survey, rng: np.random.Generator) -> None:
+        self.engine, self.facts, self.rng = engine, facts, rng
+        self._tried = (0, 0.0, 0)  # The rank, level and doubted rows at the last standstill.
 
-    def doubt(length: int) -> sweeps.Doubt:
-        room = max(1 - share - factors.rank / length, 0.2)
-        return sweeps.Doubt(level, share + (0.2 if length <= _SHORT else 0.3) * room, 0.4 * inliers)
+    def run(self, factors: Factors, level: float, outliers: float, *, still: bool) -> Repairs:
+        """A few such rows do the others no harm, so they wait until the solve stands `still`."""
+        engine, facts, (m, n) = self.engine, self.facts, self.engine.shape
+        share, inliers = outliers / facts.observed, (facts.observed - outliers) / (m * n)
 
-    marked, repaired = engine.run(sweeps.mark_rows, doubt(n)), 0
-    if marked["doubted"] > (0 if last else _HARMLESS * m):
-        exact_fits = _exact_fits(factors.right, rng)
-        repaired = engine.run(sweeps.refit_rows, factors, level, exact_fits)["repaired"]
-    chosen = doubt(m).falls_on(Tally(facts.observed_by_column, marked["inliers"]), m)
-    doubted = marked["doubted"] + int(chosen.sum())
-    if not chosen.any():
+        def doubt(length: int) -> sweeps.Doubt:
+            room = max(1 - share - factors.rank / length, 0.2)
+            excess = (0.2 if length <= _SHORT else 0.3) * room
+            return sweeps.Doubt(level, share + excess, 0.4 * inliers)
+
+        marked, repaired = engine.run(sweeps.mark_rows, doubt(n)), 0
+        rows = marked["doubted"]
+        if self._worth_a_try(factors.rank, level, rows) if still else rows > _HARMLESS * m:
+            exact_fits = _exact_fits(factors.right, self.rng)
+            repaired = engine.run(sweeps.refit_rows, factors, level, exact_fits)["repaired"]
+        chosen = doubt(m).falls_on(Tally(facts.observed_by_column, marked["inliers"]), m)
+        doubted = rows + int(chosen.sum())
+        if chosen.any():
+            repaired += self._refit_columns(factors, level, chosen)
         return Repairs(doubted, repaired)
-    rows, columns = sampled_rows(engine, facts), np.flatnonzero(chosen)
-    then = functools.partial(sweeps.refit_columns, level=level)
-    refit = engine.run(sweeps.sample_columns, factors, rows, columns, then=then)
-    chosen[columns] = refit["better"]
-    if chosen.any():
-        engine.run(sweeps.reset_columns, factors, chosen, refit["fit"][refit["better"]])
-    return Repairs(doubted, repaired + int(chosen.sum()))
+
+    def _worth_a_try(self, rank: int, level: float, rows: int) -> bool:
+        """Rows that stay in doubt after a refit do have that many outliers."""
+        (old_rank, old_level, old_rows), self._tried = self._tried, (rank, level, rows)
+        alike = rank == old_rank and level > old_level / 2 and abs(rows - old_rows) < _ALIKE * rows
+        return rows > 0 and not alike
+
+    def _refit_columns(self, factors: Factors, level: float, chosen: np.ndarray) -> int:
+        rows, columns = sampled_rows(self.engine, self.facts), np.flatnonzero(chosen)
+        then = functools.partial(sweeps.refit_columns, level=level)
+        refit = self.engine.run(sweeps.sample_columns, factors, rows, columns, then=then)
+        chosen[columns] = refit["better"]
+        if chosen.any():
+            self.engine.run(sweeps.reset_columns, factors, chosen, refit["fit"][refit["better"]])
+        return int(chosen.sum())
 
 
 def _exact_fits(basis: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:

@@ -4,7 +4,6 @@ A short row with a few unlucky outliers can settle on a wrong fit, in which most
 entries look like outliers. With the row space known, each such row is a small robust regression.
 """
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -97,9 +96,7 @@ def _refit(
     """Each row's new coordinates, and whether they are clearly better than `before`."""
     xp, rank, dtype = namespace(x), basis.shape[0], x.dtype
     x, before, basis = double(x), double(before), double(basis)
-    # A device needs large batches to be busy; on the CPU they would only cost memory.
-    entries = _BATCH_ENTRIES if isinstance(x, np.ndarray) else 512 * _BATCH_ENTRIES
-    size = max(1, entries // (rank * basis.shape[1]))
+    size = _batch_size(x, rank * basis.shape[1])
     batches = (slice(at, min(at + size, x.shape[0])) for at in range(0, x.shape[0], size))
     fit = xp.concat(
         [_robust_fit(x[at, :], before[at, :], basis, level, exact_fits) for at in batches]
@@ -125,15 +122,31 @@ def _robust_fit(
     loss = _loss(x, fit @ basis, level)
     lost = 4 * loss > xp.astype(count_true(seen, 1) - basis.shape[0], xp.float64)
     if xp.any(lost):
-        fresh = _annealed(x, xp.zeros_like(fit), basis, level, _FRESH_STEPS)
-        maps = () if exact_fits is None else xp.unstack(double(exact_fits))
-        for start in itertools.chain([fresh], (known @ one for one in maps)):
-            other = xp.where(lost, _loss(x, start @ basis, level), xp.inf)
-            fit, loss = xp.where((other < loss)[:, None], start, fit), xp.minimum(other, loss)
+        rows, so_far = x[lost], fit[lost]
+        fresh = _annealed(rows, xp.zeros_like(so_far), basis, level, _FRESH_STEPS)
+        starts = xp.stack([so_far, fresh])
+        if exact_fits is not None:
+            starts = xp.concat([starts, known[lost] @ double(exact_fits)])
+        fit[lost] = _best_of(starts, rows, basis, level)
     for width in (2, 1):
         inside = xp.abs(x - fit @ basis) <= width * level
         fit = fit + _weighted_fit(known - fit @ basis, basis, xp.astype(inside, xp.float64))
     return fit
+
+
+def _best_of(starts: Array, x: Array, basis: Array, level: float) -> Array:
+    """For each row, the first of `starts` (tries, rows, rank) with the least loss."""
+    xp, tries = namespace(x), starts.shape[0]
+    size = _batch_size(x, x.shape[0] * x.shape[1])
+    batches = (starts[at : min(at + size, tries), ...] for at in range(0, tries, size))
+    losses = xp.concat([_loss(x, batch @ basis, level) for batch in batches])
+    return xp.take_along_axis(starts, xp.argmin(losses, axis=0)[None, :, None], axis=0)[0, ...]
+
+
+def _batch_size(x: Array, entries_each: int) -> int:
+    """A device needs large batches to be busy; on the CPU they would only cost memory."""
+    entries = _BATCH_ENTRIES if isinstance(x, np.ndarray) else 512 * _BATCH_ENTRIES
+    return max(1, entries // entries_each)
 
 
 def _annealed(x: Array, fit: Array, basis: Array, level: float, steps: int) -> Array:
@@ -168,4 +181,4 @@ def _weighted_fit(known: Array, basis: Array, weights: Array) -> Array:
 def _loss(x: Array, low: Array, level: float) -> Array:
     """For each row, about the number of its entries that `low` leaves as outliers."""
     xp = namespace(x)
-    return xp.sum(xp.clip(xp.abs(residual(x, low)) / level, None, 1.0) ** 2, axis=1)
+    return xp.sum(xp.clip(xp.abs(residual(x, low)) / level, None, 1.0) ** 2, axis=-1)
