@@ -61,6 +61,27 @@ def test_narrow_tables(shape, noise):
     assert relative_error(d.low_rank, problem.low_rank) < 0.01
 
 
+@pytest.mark.parametrize("seed", [1, 3, 9])
+def test_rows_that_cannot_be_recovered_get_no_wild_fit(seed):
+    problem = planted(4000, 10, 2, outliers=0.2, noise=0.02, missing=0.3, random_state=seed)
+    d = rs.decompose(problem.X)
+    assert d.rank == 2
+    assert relative_error(np.nan_to_num(d.low_rank), problem.low_rank) < 0.3
+
+
+@pytest.mark.parametrize("seed", range(100, 105))
+def test_rows_with_many_outliers_do_not_hide_a_weak_component(seed):
+    options = {"outliers": 0.1, "noise": 0.01, "missing": 0.1, "condition": 60}
+    assert rs.decompose(planted(2500, 24, 4, random_state=seed, **options).X).rank == 4
+
+
+def test_a_giant_row_of_a_narrow_table_is_still_low_rank():
+    problem = planted(3000, 12, 2, noise=0.01)
+    L = problem.low_rank * np.where(np.arange(3000) % 300, 1, 10)[:, None]
+    d = rs.decompose(problem.X - problem.low_rank + L)
+    assert relative_error(d.low_rank[::300], L[::300]) < 0.01
+
+
 @pytest.fixture(params=[(300, 100), (100, 300)], ids=["tall", "wide"])
 def problem(request):
     return planted(*request.param, 3, noise=0.01)

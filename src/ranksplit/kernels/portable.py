@@ -3,6 +3,8 @@
 Complex entries shrink in modulus and keep their phase. A kernel may overwrite `low` or `out`.
 """
 
+import numpy as np
+
 from ranksplit.kernels.rules import SOFT, Blend, Tally, Threshold
 from ranksplit.support.arrays import Array, count_true, namespace
 
@@ -80,10 +82,14 @@ def kept(a: Array, level: float, rule: int) -> Array:
 
 def _weight(size: Array, level: float, rule: int) -> Array:
     xp = namespace(size)
-    outlier = size > level
-    return xp.where(outlier, level / xp.where(outlier, size, 1.0), 1.0) ** rule
+    weight = xp.where(size > level, level / size, 1.0)
+    for _ in range(rule // 2):  # A general power is many times slower than squaring.
+        weight = weight * weight
+    return weight
 
 
 def _totals(*terms: Array) -> Array:
     xp = namespace(terms[0])
+    if isinstance(terms[0], np.ndarray):  # On a tiny matrix, the calls cost more than the sums.
+        return np.array([term.sum(dtype=float) for term in terms])
     return xp.stack([xp.sum(xp.sum(term, axis=1), dtype=xp.float64) for term in terms])

@@ -26,6 +26,7 @@ from ranksplit.support import linalg
 from ranksplit.support.quantiles import median
 from ranksplit.sweeps.block import Engine
 from ranksplit.sweeps.finish import Cut
+from ranksplit.sweeps.repair import Scales
 
 # Entry thresholds, in sigmas. The first is low so that a block of outliers cannot lead Z.
 _FIRST_WIDTH, _SEARCH_WIDTH, _FINAL_WIDTH = 1.6, 2.2, 2.5
@@ -209,7 +210,7 @@ class Decomposer:
         # In a real scene a line of outliers is an object, which a refit would pull into L.
         if d.rank == 0 or self.ranks.textured(self._floor()):
             return Repairs()
-        done = self.repairer.run(d.factors, level, d.sums.outliers, still=still)
+        done = self.repairer.run(d.factors, Scales(level, d.signal), d.sums.outliers, still=still)
         if done.repaired:
             d.look(1)
         return done

@@ -32,7 +32,9 @@ class Repairer:
         self.engine, self.facts, self.rng = engine, facts, rng
         self._tried = (0, 0.0, 0)  # The rank, level and doubted rows at the last standstill.
 
-    def run(self, factors: Factors, level: float, outliers: float, *, still: bool) -> Repairs:
+    def run(
+        self, factors: Factors, scales: sweeps.Scales, outliers: float, *, still: bool
+    ) -> Repairs:
         """A few such rows do the others no harm, so they wait until the solve stands `still`."""
         engine, facts, (m, n) = self.engine, self.facts, self.engine.shape
         share, inliers = outliers / facts.observed, (facts.observed - outliers) / (m * n)
@@ -40,28 +42,29 @@ class Repairer:
         def doubt(length: int) -> sweeps.Doubt:
             room = max(1 - share - factors.rank / length, 0.2)
             excess = (0.2 if length <= _SHORT else 0.3) * room
-            return sweeps.Doubt(level, share + excess, 0.4 * inliers)
+            return sweeps.Doubt(scales.level, share + excess, 0.4 * inliers)
 
         marked, repaired = engine.run(sweeps.mark_rows, doubt(n)), 0
         rows = marked["doubted"]
-        if self._worth_a_try(factors.rank, level, rows) if still else rows > _HARMLESS * m:
+        if self._worth_a_try(factors.rank, scales.level, rows) if still else rows > _HARMLESS * m:
             exact_fits = _exact_fits(factors.right, self.rng)
-            repaired = engine.run(sweeps.refit_rows, factors, level, exact_fits)["repaired"]
+            repaired = engine.run(sweeps.refit_rows, factors, scales, exact_fits)["repaired"]
         chosen = doubt(m).falls_on(Tally(facts.observed_by_column, marked["inliers"]), m)
         doubted = rows + int(chosen.sum())
         if chosen.any():
-            repaired += self._refit_columns(factors, level, chosen)
+            repaired += self._refit_columns(factors, scales, chosen)
         return Repairs(doubted, repaired)
 
     def _worth_a_try(self, rank: int, level: float, rows: int) -> bool:
         """Rows that stay in doubt after a refit do have that many outliers."""
         (old_rank, old_level, old_rows), self._tried = self._tried, (rank, level, rows)
-        alike = rank == old_rank and level > old_level / 2 and abs(rows - old_rows) < _ALIKE * rows
+        slight = min(_ALIKE * rows, _HARMLESS / 2 * self.engine.shape[0])
+        alike = rank == old_rank and level > old_level / 2 and abs(rows - old_rows) < slight
         return rows > 0 and not alike
 
-    def _refit_columns(self, factors: Factors, level: float, chosen: np.ndarray) -> int:
+    def _refit_columns(self, factors: Factors, scales: sweeps.Scales, chosen: np.ndarray) -> int:
         rows, columns = sampled_rows(self.engine, self.facts), np.flatnonzero(chosen)
-        then = functools.partial(sweeps.refit_columns, level=level)
+        then = functools.partial(sweeps.refit_columns, scales=scales)
         refit = self.engine.run(sweeps.sample_columns, factors, rows, columns, then=then)
         chosen[columns] = refit["better"]
         if chosen.any():

@@ -16,7 +16,14 @@ from ranksplit.sweeps.block import Block, Factors, Partials
 
 _BATCH_ENTRIES = 1 << 17
 _WARM_STEPS, _FRESH_STEPS = 3, 20
-_CLEAR_GAIN = 0.9  # In outliers explained.
+_CLEAR_GAIN, _MOST_SURPRISE = 0.9, 2.0  # In outliers explained.
+
+
+class Scales(NamedTuple):
+    """The miss that makes an entry an outlier, and the root mean square of L."""
+
+    level: float
+    signal: float
 
 
 class Doubt(NamedTuple):
@@ -45,7 +52,9 @@ def mark_rows(block: Block, doubt: Doubt) -> Partials:
     return {"doubted": int(xp.count_nonzero(doubted)), "inliers": to_host(columns.fitting)}
 
 
-def refit_rows(block: Block, factors: Factors, level: float, exact_fits: Array | None) -> Partials:
+def refit_rows(
+    block: Block, factors: Factors, scales: Scales, exact_fits: Array | None
+) -> Partials:
     """Refit the marked rows and reset their E.
 
     `exact_fits` (fits, columns, rank) maps a row to the coordinates that match some `rank` of its
@@ -55,7 +64,7 @@ def refit_rows(block: Block, factors: Factors, level: float, exact_fits: Array |
     if not xp.any(doubted):
         return {"repaired": 0}
     x, e = block.values()[doubted], block.state["dense"]
-    fit, better = _refit(x, e[doubted], factors.right, level, exact_fits)
+    fit, better = _refit(x, e[doubted], factors.right, scales, exact_fits)
     e[doubted] = xp.where(better[:, None], fit @ factors.right, e[doubted])
     return {"repaired": int(xp.count_nonzero(better))}
 
@@ -75,12 +84,12 @@ def sample_columns(
     return {"x": [x], "e": [e], "left": [factors.left(block)[picked]]}
 
 
-def refit_columns(total: Partials, level: float) -> Partials:
+def refit_columns(total: Partials, scales: Scales) -> Partials:
     """Refit the columns that `sample_columns` picked."""
     xp = namespace(total["x"][0])
     x, before, left = (xp.concat(total[name]).mT for name in ("x", "e", "left"))
     lengths = xp.linalg.vector_norm(left, axis=1, keepdims=True)
-    fit, better = _refit(x, before, left / lengths, level, None)
+    fit, better = _refit(x, before, left / lengths, scales, None)
     return {"fit": fit / lengths.mT, "better": better}
 
 
@@ -91,7 +100,7 @@ def reset_columns(block: Block, factors: Factors, chosen: np.ndarray, fits: Arra
 
 
 def _refit(
-    x: Array, before: Array, basis: Array, level: float, exact_fits: Array | None
+    x: Array, before: Array, basis: Array, scales: Scales, exact_fits: Array | None
 ) -> tuple[Array, Array]:
     """Each row's new coordinates, and whether they are clearly better than `before`."""
     xp, rank, dtype = namespace(x), basis.shape[0], x.dtype
@@ -99,22 +108,22 @@ def _refit(
     size = _batch_size(x, rank * basis.shape[1])
     batches = (slice(at, min(at + size, x.shape[0])) for at in range(0, x.shape[0], size))
     fit = xp.concat(
-        [_robust_fit(x[at, :], before[at, :], basis, level, exact_fits) for at in batches]
+        [_robust_fit(x[at, :], before[at, :], basis, scales, exact_fits) for at in batches]
     )
     low = fit @ basis
     # Any `rank` entries can be matched exactly, so a fit must explain clearly more to count.
     spare = count_true(xp.isfinite(x), 1) - rank
-    explained = count_true(xp.abs(x - low) <= level, 1) - rank
+    explained = count_true(xp.abs(x - low) <= scales.level, 1) - rank
     convincing = (explained > 0) & (4 * explained >= spare)
-    better = _loss(x, low, level) < _loss(x, before, level) - _CLEAR_GAIN
+    better = _cost(x, low, scales) < _cost(x, before, scales) - _CLEAR_GAIN
     return xp.astype(fit, dtype), convincing & better
 
 
 def _robust_fit(
-    x: Array, before: Array, basis: Array, level: float, exact_fits: Array | None
+    x: Array, before: Array, basis: Array, scales: Scales, exact_fits: Array | None
 ) -> Array:
     """Go on from the fit so far; where that leaves many outliers, try fresh starts as well."""
-    xp = namespace(x)
+    xp, level = namespace(x), scales.level
     seen = xp.isfinite(x)
     known = xp.where(seen, x, 0.0)
     fit = _weighted_fit(before, basis, xp.ones_like(xp.abs(before)))
@@ -123,24 +132,24 @@ def _robust_fit(
     lost = 4 * loss > xp.astype(count_true(seen, 1) - basis.shape[0], xp.float64)
     if xp.any(lost):
         rows, so_far = x[lost], fit[lost]
-        fresh = _annealed(rows, xp.zeros_like(so_far), basis, level, _FRESH_STEPS)
-        starts = xp.stack([so_far, fresh])
-        if exact_fits is not None:
-            starts = xp.concat([starts, known[lost] @ double(exact_fits)])
-        fit[lost] = _best_of(starts, rows, basis, level)
+        if exact_fits is None:
+            fresh = _annealed(rows, xp.zeros_like(so_far), basis, level, _FRESH_STEPS)[None, ...]
+        else:
+            fresh = known[lost] @ double(exact_fits)
+        fit[lost] = _best_of(xp.concat([so_far[None, ...], fresh]), rows, basis, scales)
     for width in (2, 1):
         inside = xp.abs(x - fit @ basis) <= width * level
         fit = fit + _weighted_fit(known - fit @ basis, basis, xp.astype(inside, xp.float64))
     return fit
 
 
-def _best_of(starts: Array, x: Array, basis: Array, level: float) -> Array:
-    """For each row, the first of `starts` (tries, rows, rank) with the least loss."""
+def _best_of(starts: Array, x: Array, basis: Array, scales: Scales) -> Array:
+    """For each row, the first of `starts` (tries, rows, rank) with the least cost."""
     xp, tries = namespace(x), starts.shape[0]
     size = _batch_size(x, x.shape[0] * x.shape[1])
     batches = (starts[at : min(at + size, tries), ...] for at in range(0, tries, size))
-    losses = xp.concat([_loss(x, batch @ basis, level) for batch in batches])
-    return xp.take_along_axis(starts, xp.argmin(losses, axis=0)[None, :, None], axis=0)[0, ...]
+    costs = xp.concat([_cost(x, batch @ basis, scales) for batch in batches])
+    return xp.take_along_axis(starts, xp.argmin(costs, axis=0)[None, :, None], axis=0)[0, ...]
 
 
 def _batch_size(x: Array, entries_each: int) -> int:
@@ -176,6 +185,13 @@ def _weighted_fit(known: Array, basis: Array, weights: Array) -> Array:
     ridge = 1e-12 * xp.max(weights, axis=1)[:, None, None] + 1e-200
     normal = normal + ridge * beside(np.eye(basis.shape[0]), known)
     return xp.linalg.solve(normal, ((known * weights) @ adjoint(basis))[:, :, None])[:, :, 0]
+
+
+def _cost(x: Array, low: Array, scales: Scales) -> Array:
+    """The loss, and more for a fit far larger than L's rows: it may match outliers by chance."""
+    xp = namespace(x)
+    surprise = xp.log1p(xp.mean(xp.abs(low / scales.signal) ** 2, axis=-1) / 4) / 2
+    return _loss(x, low, scales.level) + xp.clip(surprise, None, _MOST_SURPRISE)
 
 
 def _loss(x: Array, low: Array, level: float) -> Array:
