@@ -21,8 +21,7 @@ import scipy.sparse as sp
 
 import ranksplit as rs
 from benchmarks.completion import many_ratings
-from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor
-from benchmarks.images_survey import at_its_best
+from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor, peer_time
 from ranksplit.support.threads import single_threaded_blas
 
 # Rows, columns, rank and the share that is missing.
@@ -66,7 +65,7 @@ def _scored(fill: Any, X: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     """The seconds that filling takes, and its RMSE."""
     filled = []
     with warnings.catch_warnings(action="ignore"):
-        seconds = at_its_best(lambda: filled.append(fill(X)))
+        seconds = peer_time(lambda: filled.append(fill(X)))
     return seconds, float(np.sqrt(np.mean((filled[0] - truth)[np.isnan(X)] ** 2)))
 
 

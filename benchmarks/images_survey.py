@@ -1,16 +1,14 @@
 """`restore` and `ranksplit images` on many shapes, beside a peer and the machine's floor.
 
-The peer is pyrpca, on one BLAS thread or on all, whichever is faster.
-The plain median repairs nothing under changing light
-and finds no mask, so it is shown for reference only. The floor is the bytes of the stack, read
-once and written once.
+The peer is pyrpca. The plain median repairs nothing under changing light and finds no mask, so it
+is shown for reference only. The floor is the bytes of the stack, read once and written once.
 """
 
 import contextlib
 import functools
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +17,7 @@ from PIL import Image
 from scipy import ndimage
 
 import ranksplit as rs
-from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor
-from ranksplit.support.threads import single_threaded_blas
+from benchmarks.harness import Row, beside_peer, best_time, compile_row, floor, peer_time
 
 STACKS = {
     "tiny, grey": ((6, 40, 56), np.uint8),
@@ -39,14 +36,6 @@ stack = np.array([np.roll(scene, 2 * i, 1) for i in range(6)]).clip(0, 255).asty
 stack[2, 100:200, 100:200] = 255
 assert rs.restore(stack).motions.any()
 """
-
-
-def at_its_best(peer: Callable[..., object], *arguments: object) -> float:
-    """A peer's time on all BLAS threads or on one: NumPy's and SciPy's pools can fight."""
-    call = functools.partial(peer, *arguments)
-    with single_threaded_blas():
-        alone = best_time(call, budget=0.3)
-    return min(alone, best_time(call, budget=0.3))
 
 
 def _stack(shape: tuple[int, ...]) -> np.ndarray:
@@ -85,7 +74,7 @@ def restoring(_: Path) -> Iterator[Row]:
         rs.restore(stack)
         mine, peer = (
             best_time(functools.partial(rs.restore, stack), budget=0.4),
-            at_its_best(_pyrpca, stack),
+            peer_time(functools.partial(_pyrpca, stack)),
         )
         median = best_time(functools.partial(np.median, stack, axis=0), budget=0.1)
         what = f"`restore`: {name}, {' x '.join(map(str, shape))}"
@@ -110,7 +99,7 @@ def command(_: Path) -> Iterator[Row]:
             with contextlib.redirect_stdout(io.StringIO()):
                 run(words)
                 mine = best_time(functools.partial(run, words), budget=0.5)
-            peer = at_its_best(_script, source, Path(scratch))
+            peer = peer_time(functools.partial(_script, source, Path(scratch)))
         what = f"`ranksplit images`: {' x '.join(map(str, shape))} as {suffix.upper()}"
         yield beside_peer(what, mine, "Pillow and pyrpca", peer, floor(2 * stack.nbytes))
 
