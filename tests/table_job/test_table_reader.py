@@ -49,6 +49,7 @@ SAVED = {
     "numpy header": "# " + CLEAN,
     "groups": "When,Values,\n" + CLEAN,
     "units": CLEAN.replace("b\n", "b\n,kg,m/s\n"),
+    "no units": CLEAN.replace("b\n", "b\n-,-,-\n"),
     "empty rows": CLEAN.replace("-3\n", "-3\n\n  \n,,\n") + ",,\n\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after data": CLEAN.replace("\n", ",\n").replace("b,", "b"),

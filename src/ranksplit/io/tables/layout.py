@@ -134,7 +134,7 @@ class _Body:
         if values or not self.valued:
             return False
         labels = [row[j] for j in self.kinds if j not in self.valued and j < len(row)]
-        dashes = set(row) == {"", "-"}
+        dashes = len(row) > 1 and set(row) - {""} == {"-"}
         return dashes or (words > 0 and (len(self.valued) > 1 or not any(labels)))
 
     def is_numbered(self, row: Sequence[str]) -> bool:
