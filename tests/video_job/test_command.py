@@ -170,3 +170,10 @@ def test_demo(tmp_path, capsys):
     assert summary["f_measure"] > 0.85
     assert f"F-measure {summary['f_measure']:.3f}" in capsys.readouterr().out
     assert {"street.mp4", "demo.png", "background.mp4", "objects.csv"} <= names(tmp_path)
+
+
+def test_progress_in_a_log_ends_its_line(clip, tmp_path, capsys):
+    assert run(["video", str(clip), "-o", str(tmp_path / "out")]) == 0
+    log = capsys.readouterr().err
+    assert "100%" in log
+    assert log.endswith("\n")

@@ -82,6 +82,8 @@ def _progress_bars(quiet: bool) -> Iterator[Callable[[str, int, int | None], Non
         yield advance
         for task in bars.tasks:
             bars.update(task.id, total=task.completed)
+        if stages:
+            bars.stop()  # In a log file, this also ends the last bar's line.
     except BaseException:
         # A failure leaves only its one-line message.
         bars.live.transient = True

@@ -37,11 +37,14 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, started: event.Event) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith("ranksplit."):
+        kernel = started.data["dispatcher"]
+        if not self.said and (kernel.py_func.__module__ or "").startswith("ranksplit."):
             self.said = True
+            later = "later runs skip this"
+            if kernel.stats.cache_path is None:
+                later = "set NUMBA_CACHE_DIR to a writable folder, and later runs skip this"
             logging.getLogger("ranksplit").warning(
-                "ranksplit: compiling for this machine; later runs skip this."
+                "ranksplit: compiling for this machine; %s.", later
             )
 
     def on_end(self, ended: event.Event) -> None:
