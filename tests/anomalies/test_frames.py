@@ -117,3 +117,15 @@ def test_a_single_series_stays_one(kind):
 )
 def test_roles_of_numbers(name, values, role):
     assert number_role(name, np.array(values, float)) == role
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (12, 300)])
+def test_a_polars_column_without_a_name_keeps_none(shape):
+    X = rs.datasets.planted(*shape, 2, noise=0.01).X
+    frame = pl.DataFrame(X).rename({"column_0": ""})
+    found, plain = rs.find_anomalies(frame), rs.find_anomalies(X)
+    split = rs.decompose(frame)
+    for result in (found.cleaned, found.expected, found.flags, *split):
+        assert result.columns == frame.columns
+    assert np.allclose(found.cleaned.to_numpy(), plain.cleaned)
+    assert np.allclose(split.low_rank.to_numpy(), rs.decompose(X).low_rank)

@@ -204,7 +204,9 @@ class _Polars(_Frame):
                 kind = old.dtype if text else new.dtype
                 new = new.cast(kind).zip_with(self.by_row(changed[:, k], ""), old.cast(kind))
             columns[places[k]] = new
-        return columns[0] if self.single else self.library.DataFrame(columns)
+        frame = self.library.DataFrame(columns)
+        frame.columns = self.names  # Polars has made up a name for a column without one.
+        return columns[0] if self.single else frame
 
     def by_row(self, values: np.ndarray, name: str) -> Any:
         return self.library.Series(name, values)

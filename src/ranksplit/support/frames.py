@@ -29,7 +29,10 @@ class Labels:
             return pd.DataFrame(array, index=self.index, columns=self.columns, copy=False)
         import polars as pl
 
-        return pl.DataFrame(array, schema=list(self.columns), orient="row")
+        # Unpacking one series spares a Python call a column, but it holds under 2^32 cells.
+        if array.flags.c_contiguous and 0 < array.size < 2**32:
+            return pl.Series(array).arr.to_struct(list(self.columns)).struct.unnest()
+        return pl.DataFrame(dict(zip(self.columns, array.T, strict=True)))
 
     def as_fields(self) -> dict[str, Any]:
         """The labels as JSON values."""
