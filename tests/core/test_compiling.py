@@ -6,7 +6,11 @@ import sys
 
 SOLVE = "import ranksplit as rs; print(rs.pcp(rs.datasets.planted(300, 200, 3).X).rank)"
 # Code typed at a prompt has no file, so Numba finds it no cache folder, as in a read-only install.
-HOMELESS = "from ranksplit.support.jit import jit; __name__ = 'ranksplit.x'; print(jit(lambda a: 2 * a)(4))"
+HOMELESS = """
+from ranksplit.support.jit import jit
+__name__ = "ranksplit.x"
+print(jit(lambda a: 2 * a)(4))
+"""
 
 
 def python(code, **environment):
