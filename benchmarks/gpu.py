@@ -22,8 +22,8 @@ def planted(rows: int, columns: int, rank: int) -> tuple[Any, Any]:
     return L + S, L
 
 
-def ialm(X: Any, seconds: float) -> tuple[int, bool]:
-    """Lin, Chen and Ma's iteration. Returns the iterations run, and whether it converged."""
+def ialm(X: Any, seconds: float) -> tuple[Any, int, bool]:
+    """Lin, Chen and Ma's iteration. Returns L, the iterations run, and whether it converged."""
     import torch
 
     start, lam = time.perf_counter(), max(X.shape) ** -0.5
@@ -40,7 +40,7 @@ def ialm(X: Any, seconds: float) -> tuple[int, bool]:
         Y, mu = Y + mu * R, 1.5 * mu
         done = bool(R.norm() < 1e-7 * size)
         if done or time.perf_counter() - start > seconds:
-            return iteration, done
+            return L, iteration, done
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -75,13 +75,13 @@ def one_size(rows: int, columns: int, rank: int) -> Iterator[Row]:
         error = float((L - truth).norm() / truth.norm())
         measured = f"{mine[method]:.2f} s (first call {first:.1f} s), error {error:.0e}"
         yield Row(f"`{method.__name__}`, {name}", measured)
-    del L, truth
-    peer, (iterations, done) = timed(lambda: ialm(X, _PEER_SECONDS))
-    state = (
-        f"IALM {'converged' if done else 'was cut short'} at {peer:.0f} s, iteration {iterations}"
-    )
+    del L
+    ialm(X[:2000, :300], _PEER_SECONDS)  # Loads its libraries.
+    peer, (L, iterations, done) = timed(lambda: ialm(X, _PEER_SECONDS))
+    state, error = "converged" if done else "cut short", float((L - truth).norm() / truth.norm())
+    yield Row(f"IALM, {name}", f"{peer:.1f} s, {state} at step {iterations}, error {error:.0e}")
     for method, seconds in mine.items():
-        measured = f"{'' if done else 'over '}{peer / seconds:.0f}x ({state})"
+        measured = f"{'' if done else 'over '}{peer / seconds:.0f}x"
         yield Row(
             f"`{method.__name__}` against IALM, {name}", measured, "20x", peer / seconds >= 20
         )
