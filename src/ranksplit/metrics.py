@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ranksplit.support.arrays import to_host
 from ranksplit.support.errors import InputError
 
 
@@ -34,7 +35,7 @@ def f_measure(estimate: ArrayLike, truth: ArrayLike) -> float:
 
 
 def _pair(estimate: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    a, b = np.asarray(estimate), np.asarray(truth)
+    a, b = to_host(estimate), to_host(truth)
     if a.shape != b.shape:
         raise InputError(f"The estimate has shape {a.shape}, but the truth has {b.shape}.")
     return a, b

@@ -10,6 +10,7 @@ import pytest
 
 import ranksplit as rs
 from ranksplit.api import inputs
+from ranksplit.jobs import remote
 from ranksplit.support.arrays import to_host
 
 
@@ -158,12 +159,36 @@ def test_torch_traces_each_kernel_whole_and_once_a_rule(monkeypatch):
         return graph.forward
 
     torch.compiler.reset()
+    monkeypatch.setattr(torch._dynamo.config, "fail_on_recompile_limit_hit", True)
     with torch.compiler.set_stance(force_backend=record):
         for method, X, own in (CASES[case] for case in ("auto", "pcp", "godec")):
             L = method(torch.tensor(X), **own).low_rank
             np.testing.assert_allclose(L, method(X, **own).low_rank, atol=1e-8)
+        assert 5 <= len(graphs) <= 12  # Five kernels, and a few rules for each.
+        X = CASES["auto"][1]
+        for other in (X.astype(np.float32), X.T.astype(np.float32, order="C"), X.copy("F")):
+            for method in (rs.decompose, rs.pcp):  # More variants than torch compiles by default.
+                L = method(torch.tensor(other)).low_rank
+                np.testing.assert_allclose(L, method(other).low_rank, atol=1e-3)
     torch.compiler.reset()
-    assert 5 <= len(graphs) <= 12  # Five kernels, and a few rules for each.
+
+
+def test_metrics_score_arrays_on_a_device():
+    xp = pytest.importorskip("array_api_strict")
+    found = xp.asarray([[3.0, 0.0]], device=xp.Device("device1"))
+    assert rs.metrics.relative_error(found, [[3.0, 4.0]]) == pytest.approx(0.8)
+    assert rs.metrics.support_recall(found, [[3.0, 4.0]]) == 0.5
+
+
+def test_a_file_reaches_the_card_in_any_byte_order(monkeypatch):
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "tensor", lambda values, device: tensor(values))
+    with remote.placed(np.array([[1.5, 2.0]], ">f8"), "cuda", None) as values:
+        assert values.tolist() == [[1.5, 2.0]]
+    with pytest.raises(ValueError, match="cannot hold"), remote.placed([["a"]], "cuda", None):
+        pass
 
 
 def test_a_cpu_tensor_comes_back_as_one():

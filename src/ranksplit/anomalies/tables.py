@@ -24,8 +24,8 @@ class Source:
             array = array.astype(np.float32 if array.dtype == np.float32 else float, copy=False)
         except (TypeError, ValueError):
             raise InputError(
-                "The table is not a dense array of real numbers; pass one, or a pandas or Polars "
-                "frame, whose text and time columns are carried along."
+                "The table is not a dense array of real numbers in main memory; pass one, or a "
+                "pandas or Polars frame, whose text and time columns are carried along."
             ) from None
         if array.ndim not in (1, 2):
             raise InputError(f"The table has {array.ndim} dimensions; give rows by columns.")

@@ -77,7 +77,7 @@ def _real(values: ArrayLike) -> np.ndarray:
             return array.astype(np.float32 if array.dtype == np.float32 else float, order="C")
     except (TypeError, ValueError):
         pass
-    raise InputError("The entries must be real numbers, in rows of one length.")
+    raise InputError("The entries must be real numbers in main memory, in rows of one length.")
 
 
 def _check(values: np.ndarray, place: Any) -> None:

@@ -10,10 +10,12 @@ import numpy as np
 from ranksplit.engines.base import BaseEngine, add_partials
 from ranksplit.kernels import portable
 from ranksplit.support.arrays import Array, beside, namespace
+from ranksplit.support.threads import single_threaded_blas
 from ranksplit.sweeps.block import Block, Partials, Sweep
 
 _BLOCK_ENTRIES = 1 << 27  # Enough to fill any GPU, while a sweep's temporaries stay bounded.
 _FUSE_FROM = 1 << 24  # Below this many entries, compiling takes longer than it could save.
+_ROW_MULTIPLE = 16  # So that the fused kernels can join short rows into long ones.
 
 
 class DeviceEngine(BaseEngine):
@@ -36,6 +38,7 @@ class DeviceEngine(BaseEngine):
 
             kernels = fused
         height = -(-rows // -(-rows * columns // _BLOCK_ENTRIES))
+        height += -height % _ROW_MULTIPLE
         spans = [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
         self._blocks = [
             Block(values[span, :], work, span.start, {"dense": self._dense[span, :]}, kernels)
@@ -45,6 +48,7 @@ class DeviceEngine(BaseEngine):
     def __enter__(self) -> Self:
         self._exits = ExitStack()
         self._exits.enter_context(np.errstate(all="ignore"))
+        self._exits.enter_context(single_threaded_blas())  # Threads slow the host's thin algebra.
         if array_api_compat.is_torch_array(self._dense):
             _full_precision(self._exits, self._dense.device.type)
         elif array_api_compat.is_cupy_array(self._dense):

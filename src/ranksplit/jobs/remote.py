@@ -40,13 +40,13 @@ def _on_device(values: Array, device: str) -> Array:
         import torch
 
         if index < torch.cuda.device_count():
-            return torch.tensor(np.asarray(values), device=device)
+            return torch.tensor(_native(values), device=device)
     if "cupy" in libraries:
         import cupy
 
         if cupy.cuda.is_available() and index < cupy.cuda.runtime.getDeviceCount():
             with cupy.cuda.Device(index):
-                return cupy.asarray(np.asarray(values))
+                return cupy.asarray(_native(values))
     cause = (
         f"{' and '.join(libraries)} found no such GPU"
         if libraries
@@ -55,6 +55,14 @@ def _on_device(values: Array, device: str) -> Array:
     raise InputError(
         f"--device {device} needs a CUDA GPU, but {cause}. Leave it out to use the CPU."
     )
+
+
+def _native(values: Array) -> np.ndarray:
+    """Numbers in a form that a GPU takes: the machine's byte order, and at most 64 bits each."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufc" or array.real.itemsize > 8:
+        raise InputError(f"A GPU cannot hold values of type {array.dtype}; leave out --device.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _client(address: str) -> Any:
