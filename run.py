@@ -1,4 +1,4 @@
-"""Set up .venv beside this file, and run a task in it. Needs only Python 3.11 or newer.
+"""Set up .venv beside this file, and run a task in it. Needs only Python 3.14 or newer.
 
 python run.py demo    render a street scene, separate it and write a report
 python run.py test    run the tests; further arguments go to pytest
@@ -42,14 +42,15 @@ def install(group: str | None) -> None:
     if not SCRIPTS.exists():
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     pip = ("python", "-m", "pip", "install", "--quiet")
-    call(*pip, "pip>=25.1")  # The first that reads dependency groups.
     call(*pip, "--editable", ".", *(["--group", group] if group else []))
+    if group == "benchmark":  # This peer is plain Python, but declares itself for 3.12 at most.
+        call(*pip, "--ignore-requires-python", "--no-deps", "rpca")
     stamp.write_bytes(wanted)
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036  (this script runs before anything checks that)
-        sys.exit("ranksplit needs Python 3.11 or newer.")
+    if sys.version_info < (3, 14):  # noqa: UP036  (this script runs before anything checks that)
+        sys.exit("ranksplit needs Python 3.14 or newer.")
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     group, commands = TASKS[sys.argv[1]]

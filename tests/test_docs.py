@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import importlib.util
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -68,3 +69,8 @@ def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     names = [*rs.__all__, *rs.datasets.__all__, *rs.jobs.__all__]
     assert [name for name in names if not re.search(rf"\b{name}\b", reference)] == []
+
+
+def test_every_job_shows_its_signature():
+    for name in rs.jobs.__all__:
+        assert "output" in inspect.signature(getattr(rs.jobs, name)).parameters

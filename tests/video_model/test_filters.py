@@ -91,7 +91,7 @@ def test_views_convert_like_their_copies():
     picture = np.random.default_rng(0).integers(0, 256, (21, 30, 4), np.uint8)
     colour = picture[..., :3].copy()
     for view in (picture[..., :3], colour[..., ::-1], colour[:, ::-1], np.rot90(colour)):
-        assert all(map(np.array_equal, from_image(view), from_image(view.copy())))
+        assert all(map(np.array_equal, from_image(view), from_image(view.copy()), strict=True))
 
 
 def test_colours_follow_bt601_and_come_back():

@@ -92,7 +92,7 @@ def _checked(labels: ArrayLike, n_rows: int) -> np.ndarray:
     rule = "use 1 for an anomalous row, 0 for a normal one, and leave unknown ones empty."
     try:
         marks = np.asarray(labels, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"The labels are not numbers; {rule}") from None
     if marks.shape != (n_rows,):
         raise InputError(

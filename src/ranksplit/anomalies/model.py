@@ -154,7 +154,7 @@ class AnomalyModel:
     time: list[str] = field(default_factory=list)
 
     @staticmethod
-    def fit(table: Any, **options: Any) -> "AnomalyModel":
+    def fit(table: Any, **options: Any) -> AnomalyModel:
         """Learn from a table, which may hold some anomalies. The options are `find_anomalies`'."""
         return find_anomalies(table, **options).model
 

@@ -84,7 +84,7 @@ class Bulk(NamedTuple):
     prototypes: np.ndarray | None
 
     @classmethod
-    def fit(cls, rows: "Rows", ordered: bool, rng: np.random.Generator) -> Self:
+    def fit(cls, rows: Rows, ordered: bool, rng: np.random.Generator) -> Self:
         sample = sample_rows(rows.X.shape, rng, ROWS_PER_COLUMN * rows.X.shape[1])
         standard = rows.standard(sample)
         width = _width(standard, rows.scaling.floor)
@@ -124,7 +124,7 @@ class Bulk(NamedTuple):
         fits = rows.workers.map(lambda task: task(), tasks)
         return cls(width, fits[2], fits[1], fits[0], None)
 
-    def log_distances(self, rows: "Rows") -> np.ndarray:
+    def log_distances(self, rows: Rows) -> np.ndarray:
         parts = rows.workers.map(lambda part: self._block(rows, part), row_blocks(*rows.X.shape))
         logs = np.concatenate(parts).astype(np.float64)
         if self.prototypes is not None:
@@ -136,7 +136,7 @@ class Bulk(NamedTuple):
         means = np.convolve(with_margin(calm, slice(0, len(calm)), reach), weights, "valid")
         return (logs + means) / (1 + len(WINDOWS))
 
-    def _block(self, rows: "Rows", part: slice) -> np.ndarray:
+    def _block(self, rows: Rows, part: slice) -> np.ndarray:
         if self.fast is not None and self.slow is not None:
             views = _views(rows.around(part), self.width)
             shapes = self.level, self.fast, self.slow

@@ -1,11 +1,9 @@
 """Nested tuples of arrays as the flat, named arrays of an archive."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
-
-Part = TypeVar("Part")
 
 
 def flatten(part: Any, prefix: str = "") -> dict[str, np.ndarray]:
@@ -19,7 +17,7 @@ def flatten(part: Any, prefix: str = "") -> dict[str, np.ndarray]:
     return arrays
 
 
-def rebuild(kind: type[Part], arrays: dict[str, np.ndarray], prefix: str = "") -> Part:
+def rebuild[Part](kind: type[Part], arrays: dict[str, np.ndarray], prefix: str = "") -> Part:
     """The inverse of `flatten`. The classes come from `kind`'s annotations, never from the file."""
     fields: dict[str, Any] = {}
     for name, hint in get_type_hints(kind).items():

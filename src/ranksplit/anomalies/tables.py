@@ -22,7 +22,7 @@ class Source:
             if array.dtype.kind not in "biufO":
                 raise TypeError
             array = array.astype(np.float32 if array.dtype == np.float32 else float, copy=False)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 "The table is not a dense array of real numbers in main memory; pass one, or a "
                 "pandas or Polars frame, whose text and time columns are carried along."

@@ -45,7 +45,7 @@ class Matrix:
         """The axis of the tall matrix that holds the user's columns."""
         return 0 if self.flipped else 1
 
-    def symmetric(self) -> "Matrix":
+    def symmetric(self) -> Matrix:
         """Turn a square matrix by its content, so that X and X' are solved as the same problem."""
         if self.kind != "numpy" or self.shape[0] != self.shape[1]:
             return self
@@ -87,7 +87,7 @@ def _through_numpy(values: Any) -> tuple[Any, Callable[[np.ndarray], Array] | No
 def _has_cluster() -> bool:
     try:
         return bool(sys.modules["distributed"].get_client())
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return False
 
 

@@ -62,7 +62,7 @@ def sparsity(value: Any, shape: tuple[int, int]) -> int | float | None:
 def generator(random_state: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"random_state must be a whole number, a Generator or None, not {random_state!r}."
         ) from None

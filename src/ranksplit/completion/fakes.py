@@ -256,4 +256,4 @@ def _kinship(block: sp.coo_array, chosen: np.ndarray, usual: np.ndarray) -> floa
     rest -= (np.bincount(col, rest) / np.maximum(np.bincount(col), 1))[col]
     rated, sums, squares = (np.bincount(row, weights) for weights in (None, rest, rest**2))
     correlation = (sums @ sums - squares.sum()) / ((rated - 1) @ squares + 1e-12)
-    return correlation - 2 / np.sqrt(rated @ (rated - 1) / 2 + 1)
+    return float(correlation - 2 / np.sqrt(rated @ (rated - 1) / 2 + 1))

@@ -75,7 +75,7 @@ def _real(values: ArrayLike) -> np.ndarray:
         array = np.asarray(values)
         if array.dtype.kind in "biufO":
             return array.astype(np.float32 if array.dtype == np.float32 else float, order="C")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError("The entries must be real numbers in main memory, in rows of one length.")
 

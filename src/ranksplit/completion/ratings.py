@@ -31,7 +31,7 @@ def fit_ratings(observed: sp.csr_array, search: Search) -> Fit:
     users = np.flatnonzero((per_user > 0) & ~fake)
     honest = observed[users] if len(users) < len(per_user) else observed
     items = np.flatnonzero(np.bincount(honest.indices))
-    user_slots, item_slots = map(_slots, (users, items), observed.shape)
+    user_slots, item_slots = map(_slots, (users, items), observed.shape, strict=True)
     # Where most ratings are one end of the scale, all others are far from their predictions, and
     # distrusting them would bias the fit. Values off the scale are then only brought onto it.
     lopsided = scale.levels > 0 and scale.centre in (scale.low, scale.high)

@@ -126,7 +126,7 @@ class Ratings:
         for listed in (self.by_user, self.by_item):
             listed.indices, listed.indptr = sp.safely_cast_index_arrays(listed, np.int32)
 
-    def without(self, positions: np.ndarray) -> "Ratings":
+    def without(self, positions: np.ndarray) -> Ratings:
         """The ratings but for those at these sorted positions of `by_user`."""
         listed = self.by_user
         data, indices = (np.delete(a, positions) for a in (listed.data, listed.indices))
@@ -144,7 +144,7 @@ class Side:
         self.prior = Prior(features, self.mean, constant)
 
     def update(
-        self, ratings: sp.csr_array, other: "Side", noise: float, robust: bool, workers: Workers
+        self, ratings: sp.csr_array, other: Side, noise: float, robust: bool, workers: Workers
     ) -> tuple[float, float]:
         """Refit every row to its ratings. Returns the weighted misfit and the ratings kept."""
         steadiness = other.steadiness[:, None]
@@ -169,7 +169,7 @@ class Side:
 
         firsts = np.searchsorted(starts, range(0, ratings.nnz, share))
         cuts = sorted({*firsts.tolist(), len(self.mean)})
-        workers.map(task, list(map(slice, cuts[:-1], cuts[1:])))
+        workers.map(task, list(map(slice, cuts[:-1], cuts[1:], strict=True)))
         misfit, kept = tallies.T.astype(float)
         total = misfit @ self.steadiness
         if robust:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -35,9 +35,6 @@ class Model(Protocol):
         """Each entry's offset and then each factor's contribution, largest factor first."""
 
 
-M = TypeVar("M", bound=Model)
-
-
 @dataclass(frozen=True)
 class Entries:
     """Some entries of a matrix."""
@@ -46,7 +43,7 @@ class Entries:
     cols: np.ndarray
     values: np.ndarray
 
-    def __getitem__(self, which: np.ndarray) -> "Entries":
+    def __getitem__(self, which: np.ndarray) -> Entries:
         return Entries(self.rows[which], self.cols[which], self.values[which])
 
 
@@ -98,7 +95,7 @@ class Search:
             before = errors
         return errors
 
-    def tune(
+    def tune[M: Model](
         self,
         start: Callable[[int], M],
         train: Any,

@@ -36,7 +36,7 @@ class PlantedRatings:
         profile: Profile = "average",
         nuke: bool = False,
         random_state: int | None = 0,
-    ) -> "PlantedRatings":
+    ) -> PlantedRatings:
         """A copy with `share` more users, who all give the targets five stars (one with `nuke`).
 
         Each hides among filler ratings of random items, drawn around the overall mean ("random")

@@ -79,7 +79,8 @@ def _house(sheet: _Sheet, x: int, number: int, rng: np.random.Generator) -> int:
     for left in range(x + 10, x + width, 22):
         for y in range(top + 8, 142, 27):
             sheet.box(left - 1.2, y - 1.2, 14.4, 19.4, "#f0ebe0")
-            sheet.box(left, y, 12, 17, rng.choice(["#3d566e", "#4b6a85", "#33485c", "#7f9db5"]))
+            glass = str(rng.choice(["#3d566e", "#4b6a85", "#33485c", "#7f9db5"]))
+            sheet.box(left, y, 12, 17, glass)
             sheet.box(left + 5.6, y, 0.8, 17, "#f0ebe0")
             sheet.box(left - 2, y + 18, 16, 1.5, "#6b605a")
     sheet.box(x + 7, 156, width - 34, 25, "#566f80")

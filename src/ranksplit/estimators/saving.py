@@ -1,12 +1,10 @@
 """The part of a saved estimator that every estimator has: parameters and input columns."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-
-Estimator = TypeVar("Estimator", bound=BaseEstimator)
 
 
 def common_fields(estimator: BaseEstimator) -> dict[str, Any]:
@@ -20,7 +18,7 @@ def common_fields(estimator: BaseEstimator) -> dict[str, Any]:
     }
 
 
-def restored(kind: type[Estimator], fields: dict[str, Any]) -> Estimator:
+def restored[Estimator: BaseEstimator](kind: type[Estimator], fields: dict[str, Any]) -> Estimator:
     estimator = kind(**fields["parameters"])
     estimator.n_features_in_ = fields["n_features_in"]
     if fields["feature_names_in"] is not None:

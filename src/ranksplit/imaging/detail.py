@@ -105,7 +105,7 @@ class Enlarger:
                     level += gain
                     self.frames[i].repair(box, core, level, found, noise[i] ** 0.5, self.smooth)
 
-    def _read(self, box: Box, grid: "_Grid") -> Tile:
+    def _read(self, box: Box, grid: _Grid) -> Tile:
         pixels = np.empty((len(self.frames), *grid.shape), compiled_type(self.composite.dtype))
         hidden, gapped = np.empty(pixels.shape[:3], bool), np.zeros(pixels.shape[:2], bool)
         for i, frame in enumerate(self.frames):
@@ -115,7 +115,7 @@ class Enlarger:
         return Tile(pixels.reshape(*gapped.shape, -1), hidden, gapped, *small, grid.down)
 
     def _consensus(
-        self, tile: Tile, spoilt: np.ndarray, grid: "_Grid"
+        self, tile: Tile, spoilt: np.ndarray, grid: _Grid
     ) -> tuple[np.ndarray, np.ndarray]:
         ranked = np.lexsort((self.dimness, spoilt))
         # In a crowd, only all the pictures together are sure to show every pixel.

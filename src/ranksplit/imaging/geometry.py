@@ -22,12 +22,12 @@ class Motion(NamedTuple):
     def __bool__(self) -> bool:
         return any(self)
 
-    def inverse(self) -> "Motion":
+    def inverse(self) -> Motion:
         """The motion that `warp` needs to carry the reference's frame back to the picture's."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         return Motion(-cos * self.dy - sin * self.dx, sin * self.dy - cos * self.dx, -self.angle)
 
-    def scaled(self, factor: float) -> "Motion":
+    def scaled(self, factor: float) -> Motion:
         """The same motion for pictures `factor` times the size."""
         return Motion(self.dy * factor, self.dx * factor, self.angle)
 

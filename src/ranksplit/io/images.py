@@ -123,7 +123,7 @@ def _reading(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path} does not exist.") from None
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} is too large; scale it down. {error}") from None
-    except (InputError, MemoryError, PermissionError):
+    except InputError, MemoryError, PermissionError:
         raise
     except Exception as error:  # Three decoders, each with its own ways to fail on a broken file.
         cause = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"

@@ -47,7 +47,7 @@ def read_matrix(
         return _table(path, reading)
     try:
         found = _READERS[suffix](path, key)
-    except (InputError, PermissionError):
+    except InputError, PermissionError:
         raise
     except _DAMAGED as error:
         raise InputError(f"{path} is not a readable {suffix} file of numbers ({error}).") from None

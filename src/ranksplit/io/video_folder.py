@@ -28,9 +28,7 @@ class FrameFolder:
         self.form = Format(first.shape[1], first.shape[0], rate, time_base=1 / rate)
         self.length: int | None = len(self._files)
 
-    def read(
-        self, form: Format, start: int, stop: int | None
-    ) -> Generator[tuple[Stamp, Planes], None, None]:
+    def read(self, form: Format, start: int, stop: int | None) -> Generator[tuple[Stamp, Planes]]:
         """Frames `start` to `stop` at the size of `form`."""
         converter, tick = Converter(form), self.form.time_base
         for number, file in enumerate(self._files[start:stop], start):
@@ -45,9 +43,7 @@ class FrameFolder:
                 converter.from_rgb(to_bytes(pixels, self._white)),
             )
 
-    def glimpse(
-        self, form: Format, start: int, stop: int | None
-    ) -> Generator[tuple[int, Planes], None, None]:
+    def glimpse(self, form: Format, start: int, stop: int | None) -> Generator[tuple[int, Planes]]:
         """A few frames from `start` to `stop`, each with its number counted from `start`."""
         converter = Converter(form)
         for count, file in enumerate(self._files[start:stop:GLIMPSE_GAP]):

@@ -77,9 +77,7 @@ class VideoFile:
             self._seconds = _declared_seconds(container, stream)
             self.length = stream.frames or round(self._seconds * self.form.rate) or None
 
-    def read(
-        self, form: Format, start: int, stop: int | None
-    ) -> Generator[tuple[Stamp, Planes], None, None]:
+    def read(self, form: Format, start: int, stop: int | None) -> Generator[tuple[Stamp, Planes]]:
         """Frames `start` to `stop` at the size of `form`. What does not decode is left out."""
         converter = Converter(form)
         with self._open() as (container, stream):
@@ -110,9 +108,7 @@ class VideoFile:
                     "did not decode cleanly. What decodes was kept."
                 )
 
-    def glimpse(
-        self, form: Format, start: int, stop: int | None
-    ) -> Generator[tuple[int, Planes], None, None]:
+    def glimpse(self, form: Format, start: int, stop: int | None) -> Generator[tuple[int, Planes]]:
         """Key frames from `start` to `stop`, each with roughly its number counted from `start`."""
         converter, due = Converter(form), 0
         with self._open() as (container, stream):

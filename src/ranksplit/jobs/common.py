@@ -4,19 +4,17 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 import ranksplit
 from ranksplit.support.files import SUMMARY
 
-Run = TypeVar("Run")
-
 Progress = Callable[[str, int, int | None], None]
 """Called with a stage's name, the steps done and their total (None when it is not known)."""
 
-Reporter = Callable[[Run, Path], None]
+type Reporter[Run] = Callable[[Run, Path], None]
 """Called with a job's result and its unfinished output folder, to add the report."""
 
 

@@ -84,7 +84,7 @@ def run_demo(
             "precision": metrics.support_precision(found, scene.masks),
             "recall": metrics.support_recall(found, scene.masks),
         }
-        frame_scores = list(map(metrics.f_measure, found, scene.masks))
+        frame_scores = list(map(metrics.f_measure, found, scene.masks, strict=True))
         run = DemoRun(video, frame_scores=frame_scores, **scores)
         write_summary(folder, "demo", {**scores, **video.summary, "input": STREET})
         if report:

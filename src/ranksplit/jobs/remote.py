@@ -72,7 +72,7 @@ def _client(address: str) -> Any:
 
     try:
         return Client(address, timeout=10)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"No Dask scheduler answers at {address}.") from None
 
 

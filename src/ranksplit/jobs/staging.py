@@ -71,5 +71,5 @@ def _earlier_files(command: str, output: PathLike) -> list[str]:
     try:
         summary = json.loads(Path(output, SUMMARY).read_bytes())
         return list(summary["files"]) if summary["command"] == command else []
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return []

@@ -1,15 +1,13 @@
 """What happened in a clip, in a record whose size does not depend on the clip's length."""
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ranksplit.io.video_frames import Converter, Format, Stamp
 from ranksplit.video import Frame, Separated, render
 from ranksplit.video.objects import Track
-
-Item = TypeVar("Item")
 
 _TIMELINE_POINTS, _SAMPLES, _LISTED_TRACKS = 1200, 4, 15
 # Twice the width at which the report shows a sample, for dense screens.
@@ -49,7 +47,7 @@ class Sample:
     foreground: np.ndarray
 
 
-class Peaks(Generic[Item]):
+class Peaks[Item]:
     """The highest-scoring item of each of at most `most` equal stretches of a stream.
 
     >>> peaks = Peaks(2)

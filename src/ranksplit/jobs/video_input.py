@@ -60,7 +60,7 @@ class Clip:
         self._stop = None if frames is None else start + frames
         self.length = length and max(0, min(length, self._stop or length) - start)
 
-    def read(self) -> Generator[tuple[Stamp, Frame], None, None]:
+    def read(self) -> Generator[tuple[Stamp, Frame]]:
         """The frames. There are at least two."""
         with closing(self._source.read(self.form, self._start, self._stop)) as frames:
             first = list(itertools.islice(frames, 2))
@@ -74,7 +74,7 @@ class Clip:
             for stamp, planes in itertools.chain(first, frames):
                 yield stamp, self._frame(planes)
 
-    def glimpse(self) -> Generator[tuple[int, Frame], None, None]:
+    def glimpse(self) -> Generator[tuple[int, Frame]]:
         """A few frames from all along the clip, for the model to look ahead with."""
         with closing(self._source.glimpse(self.form, self._start, self._stop)) as frames:
             for number, planes in frames:

@@ -3,9 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any, Self
 
 # Frames that may wait for a thread: enough to ride out a key frame, and little memory.
 _DEPTH = 6
@@ -31,7 +29,7 @@ class Lane:
             self._waiting.popleft().result()
         self._waiting.append(self._pool.submit(function, *arguments))
 
-    def pull(self, items: Iterator[Item]) -> Iterator[Item]:
+    def pull[Item](self, items: Iterator[Item]) -> Iterator[Item]:
         """The items, none of them None, each made a little before it is asked for."""
         if self._pool is None:
             yield from items

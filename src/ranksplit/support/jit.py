@@ -3,12 +3,10 @@
 import gc
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Not `fastmath=True`: its `nnan` and `ninf` flags would let the compiler drop tests for NaN.
 _OPTIONS = {
@@ -19,7 +17,7 @@ _OPTIONS = {
 }
 
 
-def jit(function: F) -> F:
+def jit[F: Callable[..., Any]](function: F) -> F:
     """Compile a serial function that releases the GIL, cached on disk where that is possible.
 
     The cache notices edits to the function's own file only, so a compiled function should call

@@ -7,14 +7,11 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
 
 from ranksplit.support.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -112,7 +109,9 @@ class Workers:
     def __exit__(self, *error: object) -> None:
         self._exits.close()
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """Results in the order of `items`. An error or Ctrl-C stops after the items in hand."""
         if min(self.count, len(items)) < 2:
             return [function(item) for item in items]

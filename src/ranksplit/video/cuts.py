@@ -29,7 +29,7 @@ class Look:
         self._energy = float(np.vdot(self._edges, self._edges))
         self.plain = self._energy <= _LEAST_EDGES * self._edges.size
 
-    def likeness(self, other: "Look") -> float:
+    def likeness(self, other: Look) -> float:
         """From 0 for unrelated pictures to 1, whatever the light and any jump of the camera."""
         if self.plain and other.plain:
             return 1.0
@@ -43,7 +43,7 @@ class Look:
         jumped = np.ndarray((jumps, jumps, len(edges)), np.float32, longer, strides=strides)
         return float(np.vecdot(jumped, self._edges.reshape(-1)).max() / whole)
 
-    def differs(self, other: "Look") -> bool:
+    def differs(self, other: Look) -> bool:
         """Whether the two show different scenes, and not one scene mostly hidden by objects."""
         if self.likeness(other) >= _UNRELATED:
             return False

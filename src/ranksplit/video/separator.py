@@ -42,7 +42,7 @@ class Separator:
 
     def run(
         self, frames: Iterable[Frame], ahead: Iterable[tuple[int, Frame]] = ()
-    ) -> Generator[Separated, None, None]:
+    ) -> Generator[Separated]:
         """Yield one result for each frame, in order.
 
         `ahead` may give a few of the same frames with their indices, in order, such as the key

@@ -53,7 +53,7 @@ class Watcher:
         self._frames = self._astray = 0
 
     @classmethod
-    def given(cls, grid: Grid, empty: Frame, settings: Settings, learned: int) -> "Watcher":
+    def given(cls, grid: Grid, empty: Frame, settings: Settings, learned: int) -> Watcher:
         """Start from a picture of the empty scene."""
         check_size("The background picture", empty.y, grid)
         cells = grid.shrink(empty)

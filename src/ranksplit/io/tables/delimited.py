@@ -107,7 +107,7 @@ def _as_utf8(path: Path, data: bytes, encoding: str) -> tuple[bytes, str, str]:
             f"{path} is not {encoding.removesuffix('-sig').upper()} text (line {line}); name its "
             "encoding with --encoding, such as cp1252, gbk or utf-16."
         ) from None
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise InputError(f"{path} is a damaged gzip file.") from None
     if b"\0" in data[:16]:
         raise InputError(

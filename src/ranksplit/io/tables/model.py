@@ -89,7 +89,7 @@ class Column:
         numbers = self.respelled[rows]
         return numbers.cast(pl.String).str.strip_suffix(".0").zip_with(numbers.is_not_null(), cells)
 
-    def without(self, codes: Sequence[float]) -> "Column":
+    def without(self, codes: Sequence[float]) -> Column:
         """The column with these numbers read as missing."""
         coded = self.numbers.is_in(list(codes)).fill_null(False)
         if not coded.any():
@@ -98,7 +98,7 @@ class Column:
         emptied = self.kind == "number" and not numbers.count()
         return replace(self, numbers=numbers, kind="empty" if emptied else self.kind, coded=True)
 
-    def part(self, rows: slice) -> "Column":
+    def part(self, rows: slice) -> Column:
         """The column in these data rows only."""
         respelled = None if self.respelled is None else self.respelled[rows]
         return replace(
@@ -160,11 +160,11 @@ class Table:
         hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(self.names, 12)}."
         raise InputError(f"{self.path} has no column {name!r}; {hint}")
 
-    def part(self, rows: slice) -> "Table":
+    def part(self, rows: slice) -> Table:
         """The table in these data rows only."""
         return replace(self, columns=[c.part(rows) for c in self.columns], rows=self.rows[rows])
 
-    def spelled(self, columns: Sequence[Column]) -> "Table":
+    def spelled(self, columns: Sequence[Column]) -> Table:
         """The table in which the cells of these columns are the file's text, packed or not."""
         places = [column.place for column in columns if column.cells.dtype != pl.String]
         if not self.packed or not places:

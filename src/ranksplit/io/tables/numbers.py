@@ -50,7 +50,7 @@ class Cells:
         return indices.filter(~cells.is_in(list(MISSING | {c.lower() for c in self.missing})))
 
     @cached_property
-    def _sample(self) -> "Cells":
+    def _sample(self) -> Cells:
         if len(self.written) <= _SAMPLE:
             return self
         filled = self.written.is_not_null().arg_true()
@@ -126,7 +126,7 @@ class Cells:
         found = self.tidy.filter(self._fits(mark) & self.tidy.str.contains(mark, literal=True))
         return found[0] if len(found) else None
 
-    def parse(self, decimal: str) -> "Parsed":
+    def parse(self, decimal: str) -> Parsed:
         """The numbers under this decimal mark."""
         numbers, plain = self.cast, True
         if self.is_text and not (self.plain and decimal == "."):

@@ -119,7 +119,7 @@ def _read_grid(path: Path, options: ReadOptions, compact: bool) -> Grid:
 def _read_parquet(path: Path, data: bytes) -> Grid:
     try:
         frame = pl.read_parquet(data)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
         raise InputError(f"{path} is a damaged Parquet file.") from None
     columns = {}
     for j, column in enumerate(frame):
