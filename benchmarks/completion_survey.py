@@ -70,7 +70,6 @@ def _scored(fill: Any, X: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
 
 def tables(_: Path) -> Iterator[Row]:
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer, KNNImputer
 
     rs.complete(_table(*TABLES["ordered, small"], True)[0], ordered=True)

@@ -11,12 +11,12 @@ import ranksplit as rs
 from benchmarks.harness import Row, best_time, peak_memory
 
 
-def gigabyte() -> np.ndarray:
-    return rs.datasets.planted(625_000, 200, 5, noise=0.01).X
+def gigabytes(count: float) -> np.ndarray:
+    return rs.datasets.planted(int(625_000 * count), 200, 5, noise=0.01).X
 
 
 def spill(data: Path) -> Iterator[Row]:
-    X, cap = gigabyte(), 333_000_000
+    X, cap = gigabytes(1.5), 500_000_000
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/x.npy", X)
         start = time.perf_counter()
@@ -32,14 +32,14 @@ def spill(data: Path) -> Iterator[Row]:
         stored = np.load(f"{folder}/out/low_rank.npy", mmap_mode="r")
         error = np.abs(stored - rs.decompose(X).low_rank).max()
     measured = f"peak {peak / 1e6:.0f} MB, {seconds:.0f} s, {error:.0e} from the in-memory result"
-    yield Row("`ranksplit matrix`, 1 GB under a cap of 333 MB", measured, "the same", error < 1e-8)
+    yield Row("`ranksplit matrix`, 1.5 GB under a cap of 500 MB", measured, "the same", error < 1e-8)
 
 
 def cluster(data: Path) -> Iterator[Row]:
     import dask.array as da
     from distributed import Client, LocalCluster, wait
 
-    X, calls = gigabyte(), {"budget": 30, "most": 5}
+    X, calls = gigabytes(1), {"budget": 30, "most": 5}
     rs.decompose(X[:5000])
     local = best_time(lambda: tuple(rs.decompose(X)), **calls)
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
