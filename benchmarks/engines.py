@@ -32,7 +32,9 @@ def spill(data: Path) -> Iterator[Row]:
         stored = np.load(f"{folder}/out/low_rank.npy", mmap_mode="r")
         error = np.abs(stored - rs.decompose(X).low_rank).max()
     measured = f"peak {peak / 1e6:.0f} MB, {seconds:.0f} s, {error:.0e} from the in-memory result"
-    yield Row("`ranksplit matrix`, 1.5 GB under a cap of 500 MB", measured, "the same", error < 1e-8)
+    yield Row(
+        "`ranksplit matrix`, 1.5 GB under a cap of 500 MB", measured, "the same", error < 1e-8
+    )
 
 
 def cluster(data: Path) -> Iterator[Row]:
